@@ -1,0 +1,1 @@
+"""What every layer stands on: operations, errors, limits, settings and workers."""

@@ -1,0 +1,115 @@
+"""Operator settings: chosen by whoever starts unforge, and never by an MCP argument."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta
+
+from unforge.core import limits
+from unforge.core.errors import UnforgeError, did_you_mean
+from unforge.core.files import read_text, user_path
+
+
+class Settings(msgspec.Struct, frozen=True, kw_only=True):
+    home: Annotated[str, Meta(description="The folder that holds the store and config.toml.")]
+    jobs: Annotated[int, Meta(ge=0, le=1024, description="Parallel workers; 0 is one a core.")] = 0
+    worker_memory_mb: Annotated[
+        int, Meta(ge=16, description="The memory at which a worker is stopped, in MiB.")
+    ] = limits.WORKER_MEMORY_BYTES // limits.MIB
+    max_reply_chars: Annotated[
+        int, Meta(ge=4000, description="An MCP reply longer than this becomes a summary.")
+    ] = limits.REPLY_CHARACTERS
+    evidence_bundle: Annotated[
+        str, Meta(description="Resolve references against this bundle alone, not the store.")
+    ] = ""
+    cluster: Annotated[
+        str, Meta(description="The address of a dask.distributed scheduler that runs batches.")
+    ] = ""
+    output_dir: Annotated[str, Meta(description="The folder that a batch writes into.")] = ""
+    compiler: Annotated[str, Meta(description="The compiler that builds candidates.")] = ""
+    compiler_flags: Annotated[list[str], Meta(description="Extra flags for the compiler.")] = []
+    include_dirs: Annotated[
+        list[str], Meta(description="Folders that a candidate may include from.")
+    ] = []
+
+    @property
+    def worker_count(self) -> int:
+        if self.jobs:
+            return self.jobs
+        if hasattr(os, "sched_getaffinity"):
+            return len(os.sched_getaffinity(0))
+        return os.cpu_count() or 1
+
+
+def load_settings(**given: Any) -> Settings:
+    """Combine, strongest first: `given`, UNFORGE_* variables, the config file, defaults."""
+    explicit = {name: _plain(value) for name, value in given.items() if value is not None}
+    chosen = _checked(_from_environment(), "the environment") | _checked(explicit, "the call")
+    home = user_path(chosen.get("home") or _default_home())
+    return Settings(**_from_config_file(home) | chosen | {"home": str(home)})
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _default_home() -> str:
+    from platformdirs import user_data_dir
+
+    return user_data_dir("unforge", appauthor=False)
+
+
+def _from_environment() -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for name in Settings.__struct_fields__:
+        if value := os.environ.get(f"UNFORGE_{name.upper()}"):
+            found[name] = value
+    if "include_dirs" in found:
+        found["include_dirs"] = [part for part in found["include_dirs"].split(os.pathsep) if part]
+    return found
+
+
+def _from_config_file(home: Path) -> dict[str, Any]:
+    named = os.environ.get("UNFORGE_CONFIG")
+    path = user_path(named) if named else home / "config.toml"
+    if not named and not os.path.exists(path):  # noqa: PTH110 (Path's raises if home is closed)
+        return {}
+    import tomllib
+
+    try:
+        values = tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise UnforgeError(
+            "configuration_invalid", f"{path} is not valid TOML: {error}.", "Correct that line."
+        ) from None
+    return _checked({key.lower().replace("-", "_"): v for key, v in values.items()}, str(path))
+
+
+def _checked(values: dict[str, Any], origin: str) -> dict[str, Any]:
+    types = {field.name: field.type for field in msgspec.structs.fields(Settings)} if values else {}
+    checked = {}
+    for name, value in values.items():
+        if name not in types:
+            near = did_you_mean(name, list(types)) or list(types)
+            raise UnforgeError(
+                "configuration_invalid",
+                f"There is no setting {name!r} (in {origin}).",
+                f"Use one of: {', '.join(near)}.",
+            )
+        try:
+            if name == "compiler_flags" and isinstance(value, str):
+                import shlex
+
+                value = shlex.split(value)
+            checked[name] = msgspec.convert(value, types[name], strict=False)
+        except ValueError as error:
+            raise UnforgeError(
+                "configuration_invalid",
+                f"The setting {name} (in {origin}) is wrong: {error}.",
+                "Correct or remove it.",
+            ) from None
+    return checked

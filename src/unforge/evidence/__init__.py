@@ -1,0 +1,1 @@
+"""Evidence records, and how they are stored, cited, viewed and carried."""

@@ -1,0 +1,65 @@
+"""What an operation is given to work with."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Protocol
+
+from unforge.core.progress import Progress
+from unforge.core.settings import Settings
+from unforge.evidence.record import Authority, Confidence, Environment, Evidence
+
+if TYPE_CHECKING:
+    from unforge.core.operation import Operation
+    from unforge.core.workers import WorkerKind, WorkerPool
+    from unforge.evidence.store import Store
+    from unforge.evidence.views.kinds import ViewKind
+
+
+@dataclass
+class Draft:
+    """The parts of the record, beside its result, that an operation fills in as it runs."""
+
+    format: str | None = None  # of the subject, which is the first file among the arguments
+    architecture: str | None = None
+    confidence: Confidence = "observed"
+    authority: Authority = "shipped-artifact"
+    environment: Environment | None = None
+    limitations: list[str] = field(default_factory=list)
+    locations: list[dict[str, Any]] = field(default_factory=list)  # {"kind": "address", ...}
+    links: list[str] = field(default_factory=list)  # the sources are cited without being listed
+    raw_result: Any = None
+    reusable: bool = True  # False when an equal call may do better, as after a crash
+
+
+class Context(Protocol):
+    @property
+    def settings(self) -> Settings: ...
+
+    @property
+    def store(self) -> "Store": ...
+
+    @property
+    def workers(self) -> "WorkerPool": ...
+
+    @property
+    def progress(self) -> Progress: ...
+
+    @property
+    def draft(self) -> Draft: ...
+
+    @property
+    def produced(self) -> list[str]:
+        """The IDs of the records that this session has returned."""
+
+    def run_in_worker[T](self, kind: "WorkerKind", task: Callable[[], T], seconds: float) -> T:
+        """`WorkerPool.run`, with this call's progress and cancellation."""
+
+    def call(self, name: str, /, **arguments: Any) -> Evidence:
+        """Run another operation, and cite its record in this one."""
+
+    def run_again(self, name: str, arguments: dict[str, Any]) -> Evidence:
+        """Run an operation with nothing taken from any cache, and keep nothing of it."""
+
+    def operation(self, name: str) -> "Operation": ...
+
+    def view_kind(self, name: str) -> "ViewKind": ...

@@ -1,0 +1,134 @@
+"""The Evidence record: what was seen, how, and what is still unknown."""
+
+from typing import Any, Literal
+
+import msgspec
+
+from unforge.core.errors import UnforgeError
+from unforge.evidence.canonical import digest_of
+
+EVIDENCE_FORMAT = 1
+
+type Confidence = Literal["observed", "derived", "inferred"]
+type Authority = Literal[
+    "shipped-artifact",
+    "controlled-replay",
+    "historical-reference",
+    "external-service",
+    "analyst-inference",
+]
+type Isolation = Literal["none", "process", "container", "virtual-machine", "emulator"]
+
+
+class _Part(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class Digest(_Part, frozen=True):
+    sha256: str
+
+
+class Subject(_Part, frozen=True):
+    name: str
+    local_path: str
+    digest: Digest
+    format: str | None
+    architecture: str | None
+
+
+class Provider(_Part, frozen=True):
+    id: str
+    name: str
+    version: str | None
+
+
+class AnalysisProfile(_Part, frozen=True):
+    provider: Provider
+    parameters: dict[str, Any]
+    digest: str
+
+
+class Environment(_Part, frozen=True):
+    id: str
+    platform: str
+    architecture: str
+    isolation: Isolation
+
+
+class Evidence(_Part, frozen=True, kw_only=True):
+    """One answer. `normalized_result` holds the operation's data; cite it by `evidence_id`."""
+
+    evidence_id: str
+    evidence_format: int = EVIDENCE_FORMAT
+    operation: str
+    parameters: dict[str, Any]
+    subject: Subject | None = None
+    normalized_result: dict[str, Any]
+    limitations: list[str] = []
+    confidence: Confidence = "observed"
+    authority: Authority = "shipped-artifact"
+    provider: Provider
+    analysis_profile: AnalysisProfile | None = None
+    predicate_type: str = "unforge.analysis"
+    environment: Environment | None = None
+    relationship_coverage: dict[str, Any] | None = None
+    locations: list[dict[str, Any]] = []
+    evidence_links: list[str] = []
+    raw_result: Any = None
+    caller_input_paths: dict[str, str] = {}
+
+    def to_dict(self) -> dict[str, Any]:
+        """The record as JSON values."""
+        return msgspec.to_builtins(self)  # type: ignore[no-any-return]
+
+    def to_json(self) -> str:
+        return msgspec.json.encode(self).decode()
+
+
+def compute_id(evidence: Evidence) -> str:
+    """Hash everything but the ID itself and what names a place on one machine."""
+    hashed = msgspec.structs.asdict(evidence)
+    del hashed["evidence_id"], hashed["caller_input_paths"]
+    if subject := evidence.subject:
+        hashed["subject"] = {
+            "digest": subject.digest,
+            "format": subject.format,
+            "architecture": subject.architecture,
+        }
+    return "ev_" + digest_of(hashed)
+
+
+def sealed(evidence: Evidence) -> Evidence:
+    return msgspec.structs.replace(evidence, evidence_id=compute_id(evidence))
+
+
+def authenticate(value: Any, where: str) -> Evidence:
+    """Accept a record from outside only if it is well formed and its ID recomputes."""
+    claimed = value if isinstance(value, dict) else {}
+    label = f"{where} ({str(claimed.get('evidence_id', 'no ID'))[:67]})"
+    found = claimed.get("evidence_format")
+    if isinstance(found, int) and found > EVIDENCE_FORMAT:
+        raise UnforgeError(
+            "evidence_integrity_mismatch",
+            f"{label} has evidence_format {found}; this unforge reads up to {EVIDENCE_FORMAT}.",
+            "Upgrade unforge.",
+            {"reason": "newer_version"},
+        )
+    try:
+        evidence = value if isinstance(value, Evidence) else msgspec.convert(value, Evidence)
+        actual = compute_id(evidence)
+    except (ValueError, TypeError, RecursionError) as error:
+        raise UnforgeError(
+            "evidence_integrity_mismatch",
+            f"{label} is not an Evidence record: {error}.",
+            "Pass the record exactly as unforge returned it.",
+            {"reason": "malformed"},
+        ) from None
+    if actual != evidence.evidence_id:
+        raise UnforgeError(
+            "evidence_integrity_mismatch",
+            f"{label} was changed after it was made: its content hashes to {actual}.",
+            "Get an unedited copy, or run the operation again.",
+            {"reason": "id_mismatch", "evidence_id": evidence.evidence_id},
+        )
+    return evidence

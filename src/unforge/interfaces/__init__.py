@@ -1,0 +1,1 @@
+"""The shell and MCP, both built from the catalog."""

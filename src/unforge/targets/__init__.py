@@ -1,0 +1,1 @@
+"""Readers that each observe one kind of thing."""

@@ -1,0 +1,1 @@
+"""Native programs and libraries: ELF, PE, Mach-O and raw firmware."""

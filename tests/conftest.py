@@ -1,0 +1,53 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from unforge import Session
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
+)
+settings.load_profile("seeded")
+
+UNFORGE = str(Path(sys.executable).with_name("unforge"))
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """An empty UNFORGE_HOME, so that no test sees the developer's store or settings."""
+    for name in [name for name in os.environ if name.startswith("UNFORGE_")]:
+        if name != "UNFORGE_DEBUG":
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("UNFORGE_HOME", str(tmp_path / "home"))
+    return tmp_path / "home"
+
+
+@pytest.fixture(scope="session")
+def warm(tmp_path_factory):
+    """One session for tests that only read, so that workers and indexes are made once."""
+    with Session(home=tmp_path_factory.mktemp("warm")) as session:
+        yield session
+
+
+@pytest.fixture
+def session(home):
+    """A session over this test's own empty store."""
+    with Session(home=home) as session:
+        yield session
+
+
+@pytest.fixture
+def cli(home):
+    """Runs the installed command over this test's store."""
+
+    def run(*arguments, stdin=None, **options):
+        command = [UNFORGE, *map(str, arguments)]
+        return subprocess.run(
+            command, input=stdin, capture_output=True, text=True, timeout=600, **options
+        )
+
+    return run
