@@ -6,7 +6,6 @@ import hashlib
 import os
 import stat
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
@@ -16,15 +15,18 @@ from unforge.core.errors import UnforgeError
 type _Stamp = tuple[int, int, int, int, int]
 
 
-@dataclass(frozen=True, slots=True)
 class InputFile:
-    """A regular file given as an argument. Evidence knows it by its digest, never its path."""
+    """A regular file given as an argument. Evidence knows it by its digest, never its path.
 
-    path: Path
-    typed: str  # the path as the caller wrote it
-    sha256: str
-    size: int
-    stamp: _Stamp
+    Not a dataclass: msgspec would decode one by itself, where the session must open the file.
+    """
+
+    def __init__(self, path: Path, typed: str, sha256: str, size: int, stamp: _Stamp) -> None:
+        self.path = path
+        self.typed = typed  # the path as the caller wrote it
+        self.sha256 = sha256
+        self.size = size
+        self.stamp = stamp
 
     @classmethod
     def open(cls, typed: str | os.PathLike[str]) -> "InputFile":

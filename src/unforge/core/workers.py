@@ -9,7 +9,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -110,9 +110,13 @@ class WorkerPool:
         self._lock = threading.Lock()
         self._idle: list[_Worker] = []
         self._busy: set[_Worker] = set()
+        self._places: dict[WorkerKind, threading.Semaphore] = {}
 
     def warm(self, kind: WorkerKind) -> None:
         """Start a worker now, so that its imports overlap other work."""
+        with self._lock:
+            if any(worker.kind == kind for worker in [*self._idle, *self._busy]):
+                return
         self._release(self._acquire(kind))
 
     def run[T](
@@ -124,17 +128,18 @@ class WorkerPool:
         `worker_crashed` or `cancelled`. In those four cases the worker is gone.
         """
         message = pickle.dumps(task, pickle.HIGHEST_PROTOCOL)
-        worker = self._acquire(kind)
-        try:
-            if not worker.ready:
-                self._wait(worker, limits.WORKER_START_SECONDS, progress)
-                worker.ready = True
-            worker.send(message)
-            outcome, value = self._wait(worker, seconds, progress)
-        except BaseException:
-            self._retire(worker)
-            raise
-        self._release(worker)
+        with self._place_for(kind, progress):
+            worker = self._acquire(kind)
+            try:
+                if not worker.ready:
+                    self._wait(worker, limits.WORKER_START_SECONDS, progress)
+                    worker.ready = True
+                worker.send(message)
+                outcome, value = self._wait(worker, seconds, progress)
+            except BaseException:
+                self._retire(worker)
+                raise
+            self._release(worker)
         if outcome == "raised":
             raise value
         return value  # type: ignore[no-any-return]
@@ -145,6 +150,17 @@ class WorkerPool:
             self._idle.clear()
         for worker in workers:
             self._retire(worker)
+
+    @contextlib.contextmanager
+    def _place_for(self, kind: WorkerKind, progress: Progress) -> Iterator[None]:
+        """A burst of calls queues instead of starting a worker each, with room beside a batch."""
+        places = self._places.setdefault(kind, threading.Semaphore(self._idle_per_kind + 2))
+        while not places.acquire(timeout=_POLL_SECONDS):
+            progress.raise_if_cancelled()
+        try:
+            yield
+        finally:
+            places.release()
 
     def _wait(self, worker: _Worker, seconds: float, progress: Progress) -> tuple[str, Any]:
         name = worker.kind.name

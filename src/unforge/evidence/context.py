@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from unforge.core.progress import Progress
 from unforge.core.settings import Settings
-from unforge.evidence.record import Authority, Confidence, Environment, Evidence
+from unforge.evidence.record import Authority, Confidence, Environment, Evidence, Subject
 
 if TYPE_CHECKING:
     from unforge.core.operation import Operation
     from unforge.core.workers import WorkerKind, WorkerPool
+    from unforge.evidence.retained import StoredRecord
     from unforge.evidence.store import Store
     from unforge.evidence.views.kinds import ViewKind
 
@@ -19,7 +20,8 @@ if TYPE_CHECKING:
 class Draft:
     """The parts of the record, beside its result, that an operation fills in as it runs."""
 
-    format: str | None = None  # of the subject, which is the first file among the arguments
+    subject: Subject | None = None  # by default, the first file among the arguments
+    format: str | None = None  # of that file
     architecture: str | None = None
     confidence: Confidence = "observed"
     authority: Authority = "shipped-artifact"
@@ -29,6 +31,8 @@ class Draft:
     links: list[str] = field(default_factory=list)  # the sources are cited without being listed
     raw_result: Any = None
     reusable: bool = True  # False when an equal call may do better, as after a crash
+    # Runs in the transaction that stores the record, so a change and its record land together.
+    commit: Callable[[Evidence], None] | None = None
 
 
 class Context(Protocol):
@@ -54,12 +58,15 @@ class Context(Protocol):
     def run_in_worker[T](self, kind: "WorkerKind", task: Callable[[], T], seconds: float) -> T:
         """`WorkerPool.run`, with this call's progress and cancellation."""
 
+    def resolve(self, reference: object) -> "StoredRecord":
+        """Find a record as an argument of type `Source` is found, and cite it."""
+
     def call(self, name: str, /, **arguments: Any) -> Evidence:
         """Run another operation, and cite its record in this one."""
 
     def run_again(self, name: str, arguments: dict[str, Any]) -> Evidence:
         """Run an operation with nothing taken from any cache, and keep nothing of it."""
 
-    def operation(self, name: str) -> "Operation": ...
+    def operation(self, name: str) -> "Operation | None": ...
 
     def view_kind(self, name: str) -> "ViewKind": ...

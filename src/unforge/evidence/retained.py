@@ -3,7 +3,6 @@
 import re
 import time
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from typing import Any, Literal
 
 import msgspec
@@ -36,15 +35,14 @@ class Chunked(msgspec.Struct, frozen=True, array_like=True):
         return _ROWS_PER_CHUNK if self.kind == "rows" else _CHARACTERS_PER_CHUNK
 
 
-@dataclass(frozen=True)
 class StoredRecord:
     """A record whose big collections stay on disk until they are asked for."""
 
-    outline: Evidence  # whole, but for a `Chunked` in the place of each big collection
-    size: int  # of the whole record as JSON
-    origin: Origin
-    _row: int
-    _database: Database
+    def __init__(self, outline: Evidence, size: int, row: int, database: Database) -> None:
+        self.outline = outline  # whole, but for a `Chunked` in the place of each big collection
+        self.size = size  # of the whole record as JSON, to within a percent
+        self._row = row
+        self._database = database
 
     @property
     def evidence_id(self) -> str:
@@ -151,20 +149,20 @@ class Records:
 
     def _fetch(self, condition: str, value: str) -> StoredRecord | None:
         rows = self._database.query(
-            "SELECT id, evidence_id, origin, size, collections, skeleton FROM records"
+            "SELECT id, evidence_id, size, collections, skeleton FROM records"
             f" WHERE {condition}",
             [value],
         )
         if not rows:
             return None
-        row, evidence_id, origin, size, collections, skeleton = rows[0]
+        row, evidence_id, size, collections, skeleton = rows[0]
         outline = _decode(skeleton, Evidence, evidence_id)
         for chunked in _decode(collections, list[Chunked], evidence_id):
             holder = outline.normalized_result
             for key in chunked.path[:-1]:
                 holder = holder[key]
             holder[chunked.path[-1]] = chunked
-        return StoredRecord(outline, size, origin, row, self._database)
+        return StoredRecord(outline, size, row, self._database)
 
     def _insert(self, evidence: Evidence, origin: Origin) -> int:
         cut: list[tuple[Chunked, Any]] = []

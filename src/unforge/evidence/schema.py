@@ -1,4 +1,4 @@
-"""The store's tables. A change is one more step at the end of MIGRATIONS; old steps never change."""
+"""The store's tables. A change is one more step in MIGRATIONS; old steps never change."""
 
 APPLICATION_ID = 0x554E4647  # "UNFG"
 
@@ -41,10 +41,11 @@ _VERSION_1 = (
         stored_at REAL NOT NULL,
         value BLOB NOT NULL
     )""",
+    # Each revision of an unknown is a record; this says which records are the registry's.
     """CREATE TABLE unknowns (
         unknown_id TEXT NOT NULL,
         revision INTEGER NOT NULL,
-        content BLOB NOT NULL,
+        evidence_id TEXT NOT NULL REFERENCES records (evidence_id),
         PRIMARY KEY (unknown_id, revision)
     )""",
     """CREATE TABLE annotations (
