@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, get_type_hints
 import msgspec
 
 type Effect = Literal["writes_files", "runs_target", "uses_network", "deletes_records"]
-type Keep = Literal["cached", "recorded", "nothing"]
+type Keep = Literal["cached", "repeated", "recorded", "nothing"]
 
 
 class Profile(msgspec.Struct, frozen=True):
@@ -40,6 +40,11 @@ class Operation:
     @property
     def name(self) -> str:
         return self.function.__name__
+
+    @property
+    def repeatable(self) -> bool:
+        """Whether the same bytes should give the same record again, with no harm done."""
+        return self.keep in ("cached", "repeated") and not self.effects
 
     @property
     def headline(self) -> str:
@@ -97,8 +102,9 @@ def operation[F: Callable[..., Any]](
     Args:
         group: The job that it belongs to, for `--help` and `unforge mcp --tools`.
         effects: What it does outside the store, the workers and the compiler.
-        keep: "cached" answers an equal call from the store; "recorded" runs every call and keeps
-            each record; "nothing" is for housekeeping whose answer nobody cites.
+        keep: "cached" answers an equal call from the store; "repeated" is as static, but runs
+            each time; "recorded" depends on state or changes it; "nothing" is for housekeeping,
+            whose records nobody cites and the store does not keep.
         profile: Called with the context and all arguments, by keyword, before the cache is
             consulted. It must be quick and import no engine.
         default_tool: List it in the default MCP catalog.

@@ -42,6 +42,11 @@ class Database:
             finally:
                 connection.rollback()
 
+    def shrink(self) -> None:
+        """Give the space of deleted rows back to the disk."""
+        with self._connection() as connection:
+            connection.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE)")
+
     def close(self) -> None:
         while self._spare:
             self._spare.pop().close()
@@ -144,6 +149,7 @@ def _switch_to_wal(connection: sqlite3.Connection) -> None:
     deadline = time.monotonic() + _BUSY_SECONDS
     while True:
         try:
+            connection.execute("PRAGMA auto_vacuum = INCREMENTAL")  # only before the first page
             connection.execute("PRAGMA journal_mode = WAL")
             return
         except sqlite3.OperationalError as error:

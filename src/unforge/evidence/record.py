@@ -43,7 +43,6 @@ class Provider(_Part, frozen=True):
 
 
 class AnalysisProfile(_Part, frozen=True):
-    provider: Provider
     parameters: dict[str, Any]
     digest: str
 

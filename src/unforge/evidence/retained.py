@@ -116,6 +116,12 @@ class Records:
         return self._fetch("evidence_id = ?", evidence_id)
 
     def get(self, id_or_prefix: str) -> StoredRecord:
+        evidence_id = self.full_id(id_or_prefix)
+        if record := self.find(evidence_id):
+            return record
+        raise _missing(evidence_id)
+
+    def full_id(self, id_or_prefix: str) -> str:
         prefix = id_prefix(id_or_prefix)
         matches = self._database.query(
             "SELECT evidence_id, operation FROM records"
@@ -124,15 +130,12 @@ class Records:
         )
         if len(matches) > 1:
             raise ambiguous(f"{id_or_prefix} is the start of {len(matches)} IDs.", matches)
-        if matches and (record := self.find(matches[0][0])):
-            return record
-        raise UnforgeError(
-            "evidence_not_found",
-            f"The store holds no record {prefix}.",
-            "Import the bundle that holds it (import_evidence_bundle, or `unforge evidence import"
-            " FILE`), or pass the record inline.",
-            {"reason": "missing", "evidence_id": prefix},
-        )
+        if not matches:
+            raise _missing(prefix)
+        return str(matches[0][0])
+
+    def all_ids(self) -> list[str]:
+        return [key for (key,) in self._database.query("SELECT evidence_id FROM records")]
 
     def with_all_cited(self, evidence_ids: Iterable[str]) -> set[str]:
         """These IDs and every ID that they lead to, stored or not."""
@@ -149,8 +152,7 @@ class Records:
 
     def _fetch(self, condition: str, value: str) -> StoredRecord | None:
         rows = self._database.query(
-            "SELECT id, evidence_id, size, collections, skeleton FROM records"
-            f" WHERE {condition}",
+            f"SELECT id, evidence_id, size, collections, skeleton FROM records WHERE {condition}",
             [value],
         )
         if not rows:
@@ -246,6 +248,16 @@ def _decode(content: bytes, shape: Any, evidence_id: str) -> Any:
         return msgspec.json.decode(content, type=shape)
     except (ValueError, TypeError) as error:
         raise _damaged(evidence_id, f"is unreadable ({error})") from None
+
+
+def _missing(evidence_id: str) -> UnforgeError:
+    return UnforgeError(
+        "evidence_not_found",
+        f"The store holds no record {evidence_id}.",
+        "Import the bundle that holds it (import_evidence_bundle, or `unforge evidence import"
+        " FILE`), or pass the record inline.",
+        {"reason": "missing", "evidence_id": evidence_id},
+    )
 
 
 def _damaged(evidence_id: str, problem: str) -> UnforgeError:

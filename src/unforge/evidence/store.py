@@ -48,6 +48,10 @@ class Store:
                 "INSERT OR REPLACE INTO annotations VALUES (?, ?, ?)", [sha256, scope, content]
             )
 
+    def copy_annotations_to(self, other: "Store") -> None:
+        for row in self.database.query("SELECT * FROM annotations"):
+            other.database.query("INSERT OR REPLACE INTO annotations VALUES (?, ?, ?)", row)
+
 
 def cache_key(kind: str, key: object) -> str:
     return digest_of([kind, key, build_fingerprint()])

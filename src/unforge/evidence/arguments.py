@@ -1,0 +1,83 @@
+"""From the arguments that a caller gave to the values that an operation gets."""
+
+import os
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from unforge.core.errors import UnforgeError
+from unforge.core.files import InputFile
+from unforge.core.operation import Operation
+from unforge.evidence.canonical import plain
+from unforge.evidence.retained import StoredRecord
+
+# Addresses travel as hex text, but under these names a number can only mean one.
+_ADDRESS_ARGUMENTS = {"address", "base", "procedure", "procedures"}
+
+
+@dataclass(frozen=True)
+class BoundArguments:
+    values: dict[str, Any]
+    parameters: dict[str, Any]  # as Evidence holds them: files by digest, sources by ID
+    files: list[InputFile]
+
+
+def bind_arguments(
+    operation: Operation, given: Mapping[str, Any], resolve: Callable[[object], StoredRecord]
+) -> BoundArguments:
+    def decode(kind: type, value: Any) -> Any:
+        if kind is StoredRecord:
+            return resolve(value)
+        if kind is InputFile and isinstance(value, InputFile):
+            return value
+        if kind is InputFile and isinstance(value, str):
+            return InputFile.open(value)
+        raise TypeError(f"Expected a path, got `{type(value).__name__}`")
+
+    files: list[InputFile] = []
+
+    def encode(value: InputFile | StoredRecord) -> Any:
+        if isinstance(value, StoredRecord):
+            return value.evidence_id
+        files.append(value)
+        return {"sha256": value.sha256}
+
+    known = operation.argument_help
+    cleaned = {
+        name: _loosened(name, value)
+        for name, value in given.items()
+        if value is not None or name not in known  # null asks for the default
+    }
+    hint = f"The arguments of {operation.name} are: {', '.join(known) or 'none'}."
+    arguments = convert(cleaned, operation.arguments_type, hint, decode)
+    parameters = plain(msgspec.to_builtins(arguments, enc_hook=encode, str_keys=True))
+    return BoundArguments(msgspec.structs.asdict(arguments), parameters, files)
+
+
+def convert[T](
+    value: object, shape: type[T], hint: str, decode: Callable[[type, Any], Any] | None = None
+) -> T:
+    """Check a caller's JSON value against a type, and word the complaint for that caller."""
+    try:
+        return msgspec.convert(value, shape, dec_hook=decode)
+    except (msgspec.ValidationError, UnicodeEncodeError) as error:
+        complaint = re.sub(r" - at `\$\.?", " at `", str(error))[:300]
+        complaint = re.sub(r"^Object (contains|missing)", _plain_words, complaint)
+        raise UnforgeError("invalid_request", f"{complaint}.", hint) from None
+
+
+def _plain_words(match: re.Match[str]) -> str:
+    return "The request has the" if match[1] == "contains" else "The request lacks the"
+
+
+def _loosened(name: str, value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [_loosened(name, item) for item in value]
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if name in _ADDRESS_ARGUMENTS and type(value) is int:
+        return hex(value)
+    return value

@@ -1,0 +1,121 @@
+"""The one place where a reference to Evidence becomes a record."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import msgspec
+
+from unforge.core.errors import UnforgeError
+from unforge.core.files import user_path
+from unforge.evidence.arguments import convert
+from unforge.evidence.bundle import read_evidence_file
+from unforge.evidence.record import Evidence, authenticate
+from unforge.evidence.retained import Records, StoredRecord, ambiguous, id_prefix
+
+if TYPE_CHECKING:
+    from unforge.evidence.context import Context
+
+# The type of an argument that takes Evidence, alone, optional, in a list or inside a struct.
+Source = StoredRecord
+
+VIEW_OPERATION = "inspect_analysis_view"
+
+_FORMS = (
+    'Give an Evidence ID, the record itself, {"kind": "retained-evidence", "evidence_id": ID},'
+    ' or {"kind": "evidence-file", "path": PATH, "evidence_id": ID}.'
+)
+
+
+class _Reference(msgspec.Struct, forbid_unknown_fields=True):
+    kind: Literal["retained-evidence", "evidence-file"]
+    evidence_id: str | None = None
+    path: str | None = None
+
+
+class Resolver:
+    """Resolves the references of one call, reading each file once.
+
+    A record that comes inline or from a file is checked and then kept, with what it cites, so
+    that the answer built on it can be exported whole.
+    """
+
+    def __init__(self, records: Records, only_bundle: str) -> None:
+        self._records = records
+        self._only_bundle = only_bundle
+        self._files: dict[Path, dict[str, Evidence]] = {}
+        self._vouched: set[str] = set()  # the records that came inline or from files
+
+    def resolve(self, reference: Any) -> StoredRecord:
+        if isinstance(reference, StoredRecord):
+            return reference
+        if isinstance(reference, str):
+            return self._by_id(reference)
+        if isinstance(reference, Evidence) or _is_inline(reference):
+            return self._keep(authenticate(reference, "The inline record"), {})
+        found = convert(reference, _Reference, _FORMS)
+        if found.kind == "evidence-file" and found.path:
+            return self._from_file(user_path(found.path), found.evidence_id)
+        if found.kind == "retained-evidence" and found.evidence_id and not found.path:
+            return self._by_id(found.evidence_id)
+        raise UnforgeError("invalid_request", f"The {found.kind} reference is incomplete.", _FORMS)
+
+    def _by_id(self, evidence_id: str) -> StoredRecord:
+        if self._only_bundle and evidence_id not in self._vouched:
+            return self._from_file(user_path(self._only_bundle), evidence_id)
+        return self._records.get(evidence_id)
+
+    def _from_file(self, path: Path, wanted: str | None) -> StoredRecord:
+        if path not in self._files:
+            self._files[path] = read_evidence_file(path)
+        held = self._files[path]
+        if wanted:
+            prefix = id_prefix(wanted)
+            matches = [record for key, record in held.items() if key.startswith(prefix)]
+        else:
+            complete = [record for record in held.values() if record.operation != VIEW_OPERATION]
+            matches = complete or list(held.values())
+        if not matches:
+            raise UnforgeError(
+                "evidence_not_found",
+                f"{path} holds no record {wanted or 'at all'}.",
+                "Name the bundle that holds it, or import that bundle and cite the ID alone.",
+                {"reason": "missing"},
+            )
+        if len(matches) > 1:
+            candidates = [(record.evidence_id, record.operation) for record in matches]
+            raise ambiguous(f"The bundle holds {len(matches)} records that fit.", candidates)
+        return self._keep(matches[0], held)
+
+    def _keep(self, evidence: Evidence, beside: dict[str, Evidence]) -> StoredRecord:
+        pending = [evidence]
+        while pending:
+            record = pending.pop()
+            if record.evidence_id not in self._vouched:
+                self._vouched.add(record.evidence_id)
+                self._records.put(record, "imported")
+                pending += [beside[cited] for cited in record.evidence_links if cited in beside]
+        return self._records.get(evidence.evidence_id)
+
+
+def _is_inline(reference: object) -> bool:
+    return isinstance(reference, dict) and "kind" not in reference and len(reference) > 1
+
+
+def complete_record(context: "Context", source: Source, *operations: str, role: str = "") -> Source:
+    """The complete record behind `source`, which one of `operations` must have made."""
+    if source.outline.operation == VIEW_OPERATION:
+        view = source.evidence_id
+        source = context.resolve(source.outline.normalized_result.get("parent_evidence_id"))
+        context.draft.limitations.append(
+            f"{view} is a view, so its complete parent {source.evidence_id} was used."
+        )
+    if operations and source.outline.operation not in operations:
+        wanted = f"a record of {' or '.join(operations)}"
+        raise UnforgeError(
+            "invalid_request",
+            f"{source.evidence_id} is a record of {source.outline.operation[:80]}, but"
+            f" {role or 'this source'} needs {wanted}.",
+            f"Pass {wanted}.",
+            {"reason": "wrong_role", "wanted": list(operations)},
+        )
+    return source

@@ -1,0 +1,1 @@
+"""Open questions, with the evidence for and against, revision by revision."""

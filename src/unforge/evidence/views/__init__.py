@@ -1,0 +1,1 @@
+"""Parts of a record, read without running its operation again."""
