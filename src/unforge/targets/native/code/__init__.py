@@ -1,0 +1,1 @@
+"""Finding functions in machine code, and following their flow and references."""

@@ -1,0 +1,115 @@
+"""Functions and their contents, in the same terms for every machine."""
+
+from typing import Literal
+
+import msgspec
+
+type Span = tuple[int, int]  # an address and a size
+type Access = Literal["read", "write", "address"]
+
+
+class Procedure(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    address: int
+    size: int
+    name: str
+    origin: str  # the strongest sign that a function starts here
+    thumb: bool = False
+    pieces: tuple[Span, ...] = ()  # parts that lie elsewhere, such as .cold
+    declared: bool = False  # the file or an annotation gives the size; else it follows the flow
+
+    @property
+    def demangled(self) -> str | None:
+        return demangle(self.name)
+
+    @property
+    def spans(self) -> tuple[Span, ...]:
+        return ((self.address, self.size), *self.pieces)
+
+    def holds(self, address: int) -> bool:
+        return any(start <= address < start + size for start, size in self.spans)
+
+
+class Stub(msgspec.Struct, frozen=True):
+    """Linker-made code that only passes control on: a PLT entry, import thunk or veneer."""
+
+    address: int
+    name: str
+    target: int | None  # when it lies in this file
+    returns: bool
+    size: int = 0
+    slot: int | None = None  # the GOT or IAT slot that it jumps through
+
+
+class Instruction(msgspec.Struct, frozen=True, gc=False):
+    address: int
+    size: int
+    mnemonic: str
+    operands: str
+
+    @property
+    def text(self) -> str:
+        return f"{self.mnemonic} {self.operands}".rstrip()
+
+
+class Block(msgspec.Struct, frozen=True, gc=False):
+    """A call ends a block only if it never returns."""
+
+    address: int
+    size: int
+    successors: tuple[int, ...]  # within the function
+    reached: bool = True  # False if no known path leads here, as for an exception handler
+
+
+class Call(msgspec.Struct, frozen=True, gc=False):
+    """With neither `target` nor `name`, an indirect call that was not resolved."""
+
+    site: int
+    target: int | None  # after stubs; None for an import
+    name: str | None
+    tail: bool = False
+    returns: bool = True  # False only with proof
+    via: int | None = None  # the stub, or the GOT or IAT slot, that the instruction names
+    indirect: bool = False  # through a register or memory
+
+
+class JumpTable(msgspec.Struct, frozen=True):
+    site: int
+    address: int
+    entry_size: int
+    targets: tuple[int, ...]  # one for each value of the index
+    bounded: bool  # the code checks the index; else the length is inferred from the entries
+    spans: tuple[Span, ...]  # the bytes that it reads, with any first-level table of indexes
+
+
+class DataReference(msgspec.Struct, frozen=True, gc=False):
+    site: int
+    target: int
+    access: Access
+    size: int = 0  # of a read or write, where known
+    via: int | None = None  # the GOT slot or literal that holds `target`
+
+
+class Listing(msgspec.Struct, frozen=True):
+    """Every list is in address order."""
+
+    instructions: list[Instruction]
+    blocks: list[Block]
+    calls: list[Call]
+    jump_tables: list[JumpTable]
+    references: list[DataReference]
+    unresolved_jumps: list[int]  # each a table that was not read, or a tail call by pointer
+    issues: list[str]  # why the flow may be incomplete; empty if it is not
+
+
+class CallSite(msgspec.Struct, frozen=True, gc=False):
+    site: int
+    caller: Procedure
+    tail: bool
+
+
+def demangle(name: str) -> str | None:
+    if not name.startswith(("_Z", "_R", "?", "$s", "__Z")):
+        return None
+    import pydemumble
+
+    return str(pydemumble.demangle(name)) or None
