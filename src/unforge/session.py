@@ -1,4 +1,4 @@
-"""Runs an operation: checks its arguments, resolves its sources, and caches and keeps its answer."""
+"""Runs an operation: checks its arguments, resolves its sources, caches and keeps its answer."""
 
 import copy
 import weakref
@@ -31,10 +31,10 @@ class Session:
     """
 
     def __init__(self, **settings: Any) -> None:
-        self._settings = load_settings(**settings)
-        self._store = Store(self._settings.home)
+        self.settings = load_settings(**settings)
+        self._store = Store(self.settings.home)
         self._workers = WorkerPool(
-            self._settings.worker_memory_mb * limits.MIB, self._settings.worker_count
+            self.settings.worker_memory_mb * limits.MIB, self.settings.worker_count
         )
         self._produced: dict[str, None] = {}
         weakref.finalize(self, self._workers.close)
@@ -58,6 +58,10 @@ class Session:
             raise
         except Exception as error:
             raise as_unforge_error(error) from error
+
+    def read(self, source: object) -> Evidence:
+        """The whole record that an ID, a unique prefix or a reference names."""
+        return _CallContext(self, Progress()).resolve(source).load()
 
     def connection(self) -> Self:
         """A session that shares this one's workers, and keeps its own list of what it produced."""
@@ -149,7 +153,7 @@ class _CallContext:
 
     def __init__(self, session: Session, progress: Progress) -> None:
         self._session = session
-        self.settings: Settings = session._settings
+        self.settings: Settings = session.settings
         self.store = session._store
         self.workers = session._workers
         self.progress = progress

@@ -68,7 +68,7 @@ class Operation:
         for name, parameter in list(inspect.signature(self.function).parameters.items())[1:]:
             if parameter.kind is not parameter.KEYWORD_ONLY or name not in self.argument_help:
                 raise TypeError(f"{self.name}: {name} must be keyword-only and listed under Args")
-            hint = Annotated[self._hints[name], msgspec.Meta(description=self.argument_help[name])]  # type: ignore[name-defined,valid-type]
+            hint = Annotated[self._hints[name], msgspec.Meta(description=self.argument_help[name])]  # type: ignore[name-defined]
             required = parameter.default is parameter.empty
             fields.append((name, hint) if required else (name, hint, parameter.default))
         return msgspec.defstruct(self.name, fields, kw_only=True, forbid_unknown_fields=True)

@@ -48,7 +48,8 @@ def load_settings(**given: Any) -> Settings:
     explicit = {name: _plain(value) for name, value in given.items() if value is not None}
     chosen = _checked(_from_environment(), "the environment") | _checked(explicit, "the call")
     home = user_path(chosen.get("home") or _default_home())
-    return Settings(**_from_config_file(home) | chosen | {"home": str(home)})
+    chosen["home"] = str(home)
+    return Settings(**_from_config_file(home) | chosen)
 
 
 def _plain(value: object) -> object:

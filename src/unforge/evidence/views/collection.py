@@ -29,7 +29,7 @@ class Collection:
 
     @property
     def source_complete(self) -> bool | None:
-        return self.coverage and self.coverage.status == "complete"
+        return self.coverage.status == "complete" if self.coverage else None
 
     def rows(self, start: int, stop: int) -> list[Row]:
         items = self.source.read(self.content or [], start, stop)

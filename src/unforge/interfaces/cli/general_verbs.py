@@ -1,0 +1,62 @@
+"""`unforge call` and `unforge mcp`: the whole catalog, for programs."""
+
+import os
+import signal
+from collections.abc import Sequence
+
+from unforge.core.errors import UnforgeError
+from unforge.core.settings import Settings
+from unforge.interfaces.cli.parsing import Parser, read_json, take_settings
+from unforge.interfaces.cli.running import add_output_flags, run_and_print
+from unforge.session import Session
+
+DEFAULT_PORT = 8426
+
+
+def call(argv: Sequence[str]) -> int:
+    parser = Parser("call", "Run any operation, and print its Evidence as JSON.")
+    parser.add_argument("operation", help="Such as analyze_function.")
+    parser.add_argument(
+        "arguments", nargs="?", metavar="JSON", help="A literal, @file, or - for standard input."
+    )
+    add_output_flags(parser)
+    parser.add_settings(Settings.__struct_fields__)
+    flags = vars(parser.parse_args(argv))
+    arguments = read_json(flags.pop("arguments", "{}"))
+    if not isinstance(arguments, dict):
+        raise UnforgeError(
+            "invalid_request", "The arguments are no JSON object.", 'Write {"name": value, ...}.'
+        )
+    name = flags.pop("operation").replace("-", "_")
+    return run_and_print(name, arguments, flags | {"json": True})
+
+
+def mcp(argv: Sequence[str]) -> int:
+    parser = Parser("mcp", "Serve the operations to an agent over MCP, on stdio by default.")
+    parser.add_argument("--http", action="store_true", help="Serve HTTP on 127.0.0.1 instead.")
+    parser.add_argument(
+        "--port", type=int, default=DEFAULT_PORT, help="0 picks a free one (default: %(default)s)."
+    )
+    parser.add_argument(
+        "--tools", default="", metavar="GROUP,...", help="Also list these groups, or all."
+    )
+    parser.add_settings(Settings.__struct_fields__)
+    flags = vars(parser.parse_args(argv))
+    groups = [group.strip().lower() for group in flags["tools"].split(",") if group.strip()]
+
+    from unforge.interfaces.mcp import server
+
+    with Session(**take_settings(flags)) as session:
+        if flags.get("http"):
+            server.serve_http(session, groups, flags["port"])
+            return 0
+
+        def stop(number: int, _frame: object) -> None:
+            # An orderly exit would wait for the thread that is blocked reading standard input.
+            session.close()
+            os._exit(128 + number)
+
+        signal.signal(signal.SIGINT, stop)
+        signal.signal(signal.SIGTERM, stop)
+        server.serve_stdio(session, groups)
+    return 0

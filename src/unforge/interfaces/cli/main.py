@@ -1,0 +1,107 @@
+"""Chooses the command, and turns whatever goes wrong into a message and an exit status."""
+
+import io
+import os
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from unforge import catalog
+from unforge.core.errors import UnforgeError, as_unforge_error, did_you_mean
+from unforge.core.version import VERSION
+from unforge.interfaces.cli import general_verbs
+from unforge.interfaces.cli.evidence_verbs import evidence
+from unforge.interfaces.cli.native_verbs import decompile
+from unforge.interfaces.cli.parsing import UsageError
+from unforge.interfaces.cli.running import operation_command
+from unforge.interfaces.cli.terminal import bold, note, print_json
+
+type _Command = Callable[[Sequence[str]], int]
+
+_VERBS: dict[str, tuple[str, str, _Command]] = {
+    "inspect": (
+        "FILE",
+        "Say what a binary is",
+        partial(operation_command, "inspect", "inspect_binary"),
+    ),
+    "decompile": ("FILE FUNCTION", "Print a function as C; --all -o DIR for all", decompile),
+    "function": (
+        "FILE FUNCTION",
+        "Show its C, assembly, callers, callees and data",
+        partial(operation_command, "function", "analyze_function"),
+    ),
+    "evidence": ("COMMAND", "List, show, check, prune, export or import records", evidence),
+    "call": ("OPERATION JSON", "Run any operation and print its Evidence", general_verbs.call),
+    "mcp": ("[--http]", "Serve the operations to an agent", general_verbs.mcp),
+}
+
+
+def main() -> int:
+    argv = sys.argv[1:]
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))
+    try:
+        status = _dispatch(argv)
+        sys.stdout.flush()
+        return status
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the exit flushes again
+        return 141
+    except KeyboardInterrupt:
+        _report(UnforgeError("cancelled", "Interrupted.", "Finished work is kept."), argv)
+        return 130
+    except Exception as error:
+        if os.environ.get("UNFORGE_DEBUG"):
+            sys.excepthook(type(error), error, error.__traceback__)
+        _report(as_unforge_error(error), argv)
+        return 2 if isinstance(error, UsageError) else 1
+
+
+def _dispatch(argv: list[str]) -> int:
+    command, rest = (argv[0], argv[1:]) if argv else ("--help", [])
+    if command == "help" and rest:
+        command, rest = rest[0], [*rest[1:], "--help"]
+    if command in ("-h", "--help", "help"):
+        print(_help())
+        return 0
+    if command == "--version":
+        print(f"unforge {VERSION}")
+        return 0
+    if command in _VERBS:
+        return _VERBS[command][2](rest)
+    name = command.replace("-", "_")
+    if name in catalog.operation_names():
+        return operation_command(command, name, rest)
+    commands = [*_VERBS, *(name.replace("_", "-") for name in catalog.operation_names())]
+    near = did_you_mean(command, commands, 3)
+    hint = f" Did you mean {' or '.join(near)}?" if near else ""
+    raise UsageError(f"There is no command {command!r}.{hint}", "unforge")
+
+
+def _help() -> str:
+    sections = {
+        "Everyday": [(f"{verb} {words}", text) for verb, (words, text, _) in _VERBS.items()]
+    }
+    for operation in sorted(catalog.operations(), key=lambda each: each.group):
+        entry = (operation.name.replace("_", "-"), operation.headline.removesuffix("."))
+        sections.setdefault(operation.group.capitalize(), []).append(entry)
+    width = max(len(usage) for entries in sections.values() for usage, _ in entries)
+    lines = ["unforge takes shipped software apart and checks its own answers.", ""]
+    lines.append("usage: unforge COMMAND [ARGUMENTS] [--json]")
+    for title, entries in sections.items():
+        lines += ["", bold(title), *(f"  {usage:{width}}  {text}" for usage, text in entries)]
+    return "\n".join([*lines, "", "`unforge COMMAND --help` gives a command's arguments."])
+
+
+def _report(error: UnforgeError, argv: list[str]) -> None:
+    if "--json" in argv or argv[:1] == ["call"]:
+        print_json(error.to_dict())
+        return
+    note(f"error ({error.code}): {error.message}")
+    note(error.remediation)
+    for candidate in error.details.get("candidates", ()):
+        parts = candidate.values() if isinstance(candidate, dict) else [candidate]
+        note("  " + "  ".join(map(str, parts)))

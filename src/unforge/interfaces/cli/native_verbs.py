@@ -1,0 +1,57 @@
+"""`unforge decompile`: C on stdout, and everything else on stderr."""
+
+from collections.abc import Sequence
+
+from unforge.core.errors import UnforgeError
+from unforge.evidence.record import Evidence
+from unforge.interfaces.cli.running import operation_command
+from unforge.interfaces.cli.terminal import highlighted_c, note
+
+
+def decompile(argv: Sequence[str]) -> int:
+    batch_flags = {"--all", "-o", "--output-dir", "--output_dir", "--cluster", "--procedures"}
+    if batch_flags & {word.partition("=")[0] for word in argv}:
+        words = [word for word in argv if word != "--all"]
+        return operation_command(
+            "decompile", "batch_decompile", words, also=["procedures"], printer=_print_batch
+        )
+    return operation_command(
+        "decompile",
+        "analyze_function",
+        argv,
+        printer=_print_function,
+        description="Print one function as C. For many, see `unforge decompile --all --help`.",
+    )
+
+
+def _print_function(evidence: Evidence) -> None:
+    result = evidence.normalized_result
+    if result["pseudocode"] is None:
+        facet = result["availability"]["pseudocode"]
+        raise UnforgeError(
+            facet.get("code", "execution_failure"),
+            f"{result['procedure']['name']} was not decompiled: {facet.get('reason')}",
+            "`unforge function` shows its assembly, and --decompile-timeout-ms allows more time.",
+        )
+    print(highlighted_c(result["pseudocode"]), flush=True)
+    _print_notes(evidence)
+
+
+def _print_batch(evidence: Evidence) -> None:
+    from unforge.targets.native.batch import output_name
+
+    result = evidence.normalized_result
+    for item in result["items"]:
+        if item["pseudocode"] is None:
+            note(f"{item['status']}: {item['name'] or item['requested']}: {item['reason']}")
+        elif not result["written"]:
+            print(f"// {output_name(item['name'], item['address'])}")
+            print(highlighted_c(item["pseudocode"]), end="\n\n")
+    counts = ", ".join(f"{count:,} {status}" for status, count in result["statuses"].items())
+    note(f"{counts or 'No functions'}; evidence {evidence.evidence_id}")
+    _print_notes(evidence)
+
+
+def _print_notes(evidence: Evidence) -> None:
+    for limitation in evidence.limitations:
+        note(f"note: {limitation}")

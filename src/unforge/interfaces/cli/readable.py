@@ -1,0 +1,98 @@
+"""Any record as text for a person: values as lines, lists as tables."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from unforge.evidence.record import Evidence
+from unforge.interfaces.cli.terminal import bold, highlighted_c, safe_block, safe_line
+
+_C_FIELDS = ("pseudocode", "source")
+_WIDEST_PADDED = 48  # a longer cell pushes its own row along instead of widening the column
+_ONE_LINE = 90
+
+
+def print_readable(evidence: Evidence, *, citable: bool = True) -> None:
+    result = evidence.normalized_result
+    hidden = {"availability"} | ({"coverage"} if _is_complete(result.get("coverage")) else set())
+    lines = list(_fields({k: v for k, v in result.items() if k not in hidden}, ""))
+    lines += ["", *_caveats(evidence)]
+    lines += [f"{bold('evidence_id')}: {evidence.evidence_id}"] if citable else []
+    print("\n".join(_without_double_blanks(lines)).rstrip())
+
+
+def _caveats(evidence: Evidence) -> list[str]:
+    """What the record says that it did not see."""
+    facets = evidence.normalized_result.get("availability") or {}
+    gaps = [
+        f"{name} is {facet.get('status')}: {facet.get('reason')}"
+        for name, facet in facets.items()
+        if isinstance(facet, dict) and not _is_complete(facet)
+    ]
+    return [f"note: {safe_line(text)}" for text in [*gaps, *evidence.limitations]]
+
+
+def _is_complete(coverage: object) -> bool:
+    return coverage == {"status": "complete"}
+
+
+def _fields(values: dict[str, Any], indent: str) -> Iterator[str]:
+    for key, value in values.items():
+        label = f"{indent}{bold(safe_line(key))}"
+        if isinstance(value, str) and "\n" in value:
+            yield from ("", label, highlighted_c(value) if key in _C_FIELDS else safe_block(value))
+            yield ""
+        elif isinstance(value, list) and value and not _fits_one_line(value):
+            yield from ("", f"{label} ({len(value):,})")
+            yield from _table(value, indent + "  ")
+            yield ""
+        elif isinstance(value, dict) and not _fits_one_line(value):
+            yield label
+            yield from _fields(value, indent + "  ")
+        else:
+            yield f"{label}: {_cell(value) or 'none'}"
+
+
+def _fits_one_line(value: list[Any] | dict[str, Any]) -> bool:
+    items = value.values() if isinstance(value, dict) else value
+    flat = len(value) < 20 and not any(isinstance(item, dict | list) for item in items)
+    return flat and len(_cell(value)) <= _ONE_LINE
+
+
+def _table(rows: list[Any], indent: str) -> Iterator[str]:
+    if not all(isinstance(row, dict) for row in rows):
+        yield from (indent + _cell(row) for row in rows)
+        return
+    if all(row.keys() == {"source_index", "line", "text"} for row in rows):
+        yield from (f"{row['line']:>6}  {safe_block(row['text']).rstrip()}" for row in rows)
+        return
+    blocks = {k for row in rows for k, v in row.items() if k in _C_FIELDS and "\n" in str(v)}
+    filled = (key for row in rows for key, value in row.items() if value not in (None, []))
+    present = set(filled) - blocks
+    columns = [key for key in dict.fromkeys(k for row in rows for k in row) if key in present]
+    cells = [[safe_line(key) for key in columns]]
+    cells += [["" if row.get(key) is None else _cell(row[key]) for key in columns] for row in rows]
+    widths = [
+        max((len(cell) for cell in column if len(cell) <= _WIDEST_PADDED), default=0)
+        for column in zip(*cells, strict=True)
+    ]
+    for row, line in zip([{}, *rows], cells, strict=True):
+        yield (indent + "  ".join(map(str.ljust, line, widths))).rstrip()
+        for key in sorted(blocks):
+            if row.get(key):
+                yield from ("", highlighted_c(row[key]), "")
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, dict):
+        return "  ".join(f"{safe_line(k)}={_cell(v)}" for k, v in value.items() if v is not None)
+    if isinstance(value, list):
+        return ", ".join(_cell(item) for item in value)
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return "null" if value is None else safe_line(str(value))
+
+
+def _without_double_blanks(lines: list[str]) -> Iterator[str]:
+    for before, line in zip(["", *lines], lines, strict=False):
+        if line or before:
+            yield line
