@@ -15,6 +15,10 @@ settings.load_profile("seeded")
 
 UNFORGE = str(Path(sys.executable).with_name("unforge"))
 
+# Workers and helper processes import from tests.fixtures too.
+_paths = [os.environ.get("PYTHONPATH"), str(Path(__file__).parent.parent)]
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, _paths))
+
 
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):

@@ -36,6 +36,7 @@ class Operation:
     mcp_detail: Literal["summary", "complete"]
     settings: tuple[str, ...]
     passed: Callable[[dict[str, Any]], bool] | None
+    prints: str | None
 
     @property
     def name(self) -> str:
@@ -96,6 +97,7 @@ def operation[F: Callable[..., Any]](
     mcp_detail: Literal["summary", "complete"] = "complete",
     settings: tuple[str, ...] = (),
     passed: Callable[[dict[str, Any]], bool] | None = None,
+    prints: str | None = None,
 ) -> Callable[[F], F]:
     """Declare `def name(context, *, arguments...) -> Result` as an operation.
 
@@ -111,11 +113,21 @@ def operation[F: Callable[..., Any]](
         mcp_detail: What an MCP call gets when it does not choose.
         settings: Operator settings that it reads, which its command offers as flags.
         passed: For a check, whether this result passes. The command exits with 3 if not.
+        prints: A text field that its command prints alone, for saving to a file.
     """
 
     def declare(function: F) -> F:
         function.operation = Operation(  # type: ignore[attr-defined]
-            function, group, effects, keep, profile, default_tool, mcp_detail, settings, passed
+            function,
+            group,
+            effects,
+            keep,
+            profile,
+            default_tool,
+            mcp_detail,
+            settings,
+            passed,
+            prints,
         )
         return function
 

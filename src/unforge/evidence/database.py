@@ -24,7 +24,7 @@ class Database:
         self._spare: list[sqlite3.Connection] = []
         self._held = threading.local()
 
-    def query(self, sql: str, values: Sequence[object] = ()) -> list[Any]:
+    def query(self, sql: str, values: Sequence[object] | dict[str, Any] = ()) -> list[Any]:
         with self._connection() as connection:
             return connection.execute(sql, values).fetchall()
 

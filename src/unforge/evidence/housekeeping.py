@@ -59,18 +59,19 @@ def list_evidence(
         limit: The most to list.
     """
     chosen = (
-        " FROM records WHERE (operation = ?1 OR (?1 IS NULL AND operation != ?2))"
-        " AND (?3 IS NULL OR instr(subject_name, ?3) OR instr(subject_sha256, ?3) = 1)"
+        " FROM records WHERE iif(:wanted IS NULL, operation != :view, operation = :wanted) AND"
+        " (:text IS NULL OR instr(subject_name, :text) OR instr(subject_sha256, :text) = 1)"
     )
-    values = [operation and operation.replace("-", "_"), VIEW_OPERATION, subject]
+    wanted = operation and operation.replace("-", "_")
+    values = {"wanted": wanted, "view": VIEW_OPERATION, "text": subject}
     query = context.store.database.query
     total = query("SELECT count(*)" + chosen, values)[0][0]
     rows = query(
         "SELECT evidence_id, operation, subject_name, origin, stored_at, size,"
         " iif(json_valid(CAST(skeleton AS TEXT)),"
         " json_extract(CAST(skeleton AS TEXT), '$.parameters'), '{}')"
-        f"{chosen} ORDER BY stored_at DESC, id DESC LIMIT ?4 OFFSET ?5",
-        [*values, limit, offset],
+        f"{chosen} ORDER BY stored_at DESC, id DESC LIMIT :limit OFFSET :offset",
+        {**values, "limit": limit, "offset": offset},
     )
     records = [
         Listed(key, name, file, _about(parameters), origin, _timestamp(stored_at), size)

@@ -125,8 +125,8 @@ class Records:
         prefix = id_prefix(id_or_prefix)
         matches = self._database.query(
             "SELECT evidence_id, operation FROM records"
-            " WHERE evidence_id >= ?1 AND evidence_id < ?1 || 'g' ORDER BY evidence_id",
-            [prefix],
+            " WHERE evidence_id >= ? AND evidence_id < ? ORDER BY evidence_id",
+            [prefix, prefix + "z"],
         )
         if len(matches) > 1:
             raise ambiguous(f"{id_or_prefix} is the start of {len(matches)} IDs.", matches)

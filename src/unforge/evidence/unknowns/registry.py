@@ -21,8 +21,8 @@ class Registry:
         """For each unknown, the ID of the record that is its latest revision."""
         rows = self._query(
             "SELECT unknown_id, evidence_id, max(revision) FROM unknowns"
-            " WHERE unknown_id >= ?1 AND unknown_id < ?1 || 'z' GROUP BY unknown_id",
-            [prefix],
+            " WHERE unknown_id >= ? AND unknown_id < ? GROUP BY unknown_id",
+            [prefix, prefix + "z"],
         )
         return {unknown_id: evidence_id for unknown_id, evidence_id, _ in rows}
 

@@ -42,6 +42,8 @@ class Collection:
     def require_fields(self, context: Context, wanted: list[str]) -> None:
         """Refuse a misspelt field, which would otherwise look like a search that found nothing."""
         unseen = {field.partition(".")[0] for field in wanted} - {"source_index"}
+        if not unseen:
+            return
         known: dict[str, Any] = {}
         for position, row in enumerate(self.scan()):
             known |= row

@@ -9,8 +9,12 @@ from unforge.evidence.record import Evidence
 from unforge.evidence.sources import VIEW_OPERATION
 from unforge.interfaces.cli.parsing import Parser, UsageError, read_source, take_settings
 from unforge.interfaces.cli.readable import print_readable
-from unforge.interfaces.cli.running import add_output_flags, operation_command, run_and_print
-from unforge.interfaces.cli.terminal import print_json
+from unforge.interfaces.cli.running import (
+    add_output_flags,
+    chosen_printer,
+    operation_command,
+    run_and_print,
+)
 from unforge.session import Session
 
 _HELP = """usage: unforge evidence COMMAND
@@ -73,7 +77,7 @@ def _show(argv: Sequence[str]) -> int:
     parser.add_settings(["evidence_bundle"])
     flags = vars(parser.parse_args(argv))
     source = read_source(flags.pop("source"))
-    page = {
+    page: dict[str, Any] = {
         key: flags.pop(key) for key in ("collection", "offset", "limit", "fields") if key in flags
     }
     if "where" in flags:
@@ -87,7 +91,7 @@ def _show(argv: Sequence[str]) -> int:
         record = session.read(source)
         if bundle := flags.get("evidence_output"):
             session.call("export_evidence_bundle", path=bundle, evidence_ids=[record])
-    (print_json if flags.get("json") else print_readable)(record)
+    chosen_printer(flags, print_readable)(record)
     return 0
 
 

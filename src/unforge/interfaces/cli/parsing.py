@@ -56,7 +56,8 @@ def add_flag(parser: Parser, name: str, *more: str, group: Any = None, **options
     options["help"] = options["help"].replace("%", "%%")
     holder.add_argument(*more, f"--{name.replace('_', '-')}", dest=name, **options)
     if "_" in name:
-        holder.add_argument(f"--{name}", dest=name, **options | {"help": argparse.SUPPRESS})
+        options["help"] = argparse.SUPPRESS
+        holder.add_argument(f"--{name}", dest=name, **options)
 
 
 def take_settings(values: dict[str, Any]) -> dict[str, Any]:

@@ -75,7 +75,7 @@ def _table(rows: list[Any], indent: str) -> Iterator[str]:
         max((len(cell) for cell in column if len(cell) <= _WIDEST_PADDED), default=0)
         for column in zip(*cells, strict=True)
     ]
-    for row, line in zip([{}, *rows], cells, strict=True):
+    for row, line in zip([dict[str, Any](), *rows], cells, strict=True):
         yield (indent + "  ".join(map(str.ljust, line, widths))).rstrip()
         for key in sorted(blocks):
             if row.get(key):

@@ -1,14 +1,16 @@
 """One command that runs one operation: its parser, the call, the output and the exit status."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from unforge import catalog
+from unforge.core.errors import UnforgeError
 from unforge.core.files import refuse_existing, user_path
 from unforge.evidence.record import Evidence
 from unforge.interfaces.cli.parsing import OperationArguments, Parser, add_flag, take_settings
 from unforge.interfaces.cli.readable import print_readable
-from unforge.interfaces.cli.terminal import print_json, progress_display
+from unforge.interfaces.cli.terminal import print_json, progress_display, safe_block
 from unforge.session import Session
 
 type Printer = Callable[[Evidence], None]
@@ -43,6 +45,7 @@ def add_output_flags(parser: Parser) -> None:
         choices=["summary", "complete"],
         help="A summary counts the big collections; the whole record stays in the store.",
     )
+    group.add_argument("--print", metavar="FIELD", help="Print only this field of the result.")
     add_flag(
         parser,
         "evidence_output",
@@ -65,9 +68,30 @@ def run_and_print(
         evidence = session.run(name, arguments, progress=progress)
         if bundle:
             session.call("export_evidence_bundle", path=bundle, evidence_ids=[evidence])
-    if flags.get("json"):
-        print_json(evidence)
-    else:
-        (printer if evidence.operation == name else print_readable)(evidence)
+    if evidence.operation != name:  # a summary
+        printer = print_readable
+    elif operation.prints:
+        printer = partial(_print_field, operation.prints)
+    chosen_printer(flags, printer)(evidence)
     passed = operation.passed is None or operation.passed(evidence.normalized_result)
     return 0 if passed else CHECK_DID_NOT_PASS
+
+
+def chosen_printer(flags: dict[str, Any], otherwise: Printer) -> Printer:
+    if "print" in flags:
+        return partial(_print_field, flags["print"])
+    return print_json if flags.get("json") else otherwise
+
+
+def _print_field(field: str, evidence: Evidence) -> None:
+    result = evidence.normalized_result
+    if field not in result:
+        raise UnforgeError(
+            "invalid_request",
+            f"The result has no field {field!r}.",
+            f"Choose from: {', '.join(result)}.",
+        )
+    if isinstance(result[field], str):
+        print(safe_block(result[field]).removesuffix("\n"))
+    else:
+        print_json(result[field])
