@@ -4,6 +4,8 @@ from typing import Literal
 
 import msgspec
 
+from unforge.targets.native.image import Symbol
+
 type Span = tuple[int, int]  # an address and a size
 type Access = Literal["read", "write", "address"]
 
@@ -27,6 +29,14 @@ class Procedure(msgspec.Struct, frozen=True, array_like=True, gc=False):
 
     def holds(self, address: int) -> bool:
         return any(start <= address < start + size for start, size in self.spans)
+
+
+class Index(msgspec.Struct, frozen=True):
+    """What is worked out once for a file, and cached."""
+
+    procedures: list[Procedure]
+    stubs: list[int]  # those that lie among the functions, not in a section of their own
+    issues: list[str]  # why functions may be missing
 
 
 class Stub(msgspec.Struct, frozen=True):
@@ -105,6 +115,22 @@ class CallSite(msgspec.Struct, frozen=True, gc=False):
     site: int
     caller: Procedure
     tail: bool
+
+
+def preferred_names(symbols: list[Symbol]) -> dict[int, str]:
+    """One name for each address: of its aliases, the one that a programmer would have written."""
+
+    def rank(symbol: Symbol) -> tuple[object, ...]:
+        name = symbol.name
+        hidden = len(name) - len(name.lstrip("_"))
+        return symbol.kind == "label", not symbol.exported, hidden, len(name), name
+
+    best: dict[int, Symbol] = {}
+    for symbol in symbols:
+        other = best.setdefault(symbol.address, symbol)
+        if other is not symbol and rank(symbol) < rank(other):
+            best[symbol.address] = symbol
+    return {address: symbol.name for address, symbol in best.items()}
 
 
 def demangle(name: str) -> str | None:

@@ -1,0 +1,154 @@
+"""Where a function ends, when its file does not say."""
+
+from collections.abc import Callable, Container
+
+import msgspec
+
+from unforge.targets.native.code.flow import Flow
+from unforge.targets.native.code.machines import dialect_for
+from unforge.targets.native.code.machines.dialect import Dialect, Transfer
+from unforge.targets.native.code.memory import Memory
+from unforge.targets.native.code.model import Instruction
+from unforge.targets.native.code.returns import final_call, slot_returns
+from unforge.targets.native.code.tables import read_tables
+from unforge.targets.native.code.values import ENTRY_STACK, Values
+
+
+class Extent(msgspec.Struct, gc=False):
+    end: int
+    calls: list[tuple[int, bool]]  # each target, and whether it is Thumb code
+    jumps_out: list[int]
+    sound: bool  # it reads as a compiler's work, and every path comes to a proper end
+    returns: bool
+    open_ended: bool  # code after it may be its own: it has an unread table, or ends in a call
+    instructions: int
+
+
+def measure(
+    memory: Memory,
+    dialect: Dialect,
+    start: int,
+    limit: int,
+    returns: Callable[[int], bool] = lambda _: True,
+    named: Container[int] = (),
+) -> Extent:
+    """Follow a function that ends by `limit`. `named` holds addresses that something points to."""
+
+    def continues(flow: Flow, instruction: Instruction, transfer: Transfer) -> bool:
+        if transfer.target is None:
+            if not slot_returns(flow, instruction):
+                return False
+        elif not returns(transfer.target):
+            return False
+        # A call that is followed by another function does not come back.
+        after = instruction.address + instruction.size
+        following = flow.past_padding(after, limit) if after < limit else after
+        if following in named:
+            return False
+        opens = dialect.prologue.match(memory.stored(following, 12))
+        marker = memory.stored(following, 3) == b"\xf3\x0f\x1e"  # endbr also follows setjmp
+        return not (opens and (following > after or (dialect.alignment > 1 and not marker)))
+
+    while True:
+        flow = Flow(memory, dialect, [(start, limit - start)], continues)
+        flow.follow(start)
+        read_tables(flow)
+        callee = _tail_callee(flow, named)
+        if callee is None:
+            return _extent(flow)
+        limit = callee
+
+
+def guess_thumb(memory: Memory, address: int, limit: int) -> bool:
+    """Whether the code here is Thumb, where nothing says. False on any machine but ARM."""
+    image = memory.image
+    if image.machine != "arm" or address % 4:
+        return image.machine == "arm"
+    head = memory.stored(address, max(4, min(16, limit - address)))
+    # Most ARM instructions carry the condition "always" in their top four bits.
+    always = [top >> 4 == 0xE for top in head[3 if image.endian == "little" else 0 :: 4]]
+    likely = not (any(always[:1]) and 2 * sum(always) >= len(always)) or head[:2] == b"\x2d\xe9"
+    for thumb in (likely, not likely):
+        if measure(memory, dialect_for("arm", image.endian, thumb), address, limit).sound:
+            return thumb
+    return likely
+
+
+def _extent(flow: Flow) -> Extent:
+    dialect, instructions = flow.dialect, flow.instructions
+    last = instructions[max(instructions)] if instructions else None
+    end = max(last.address + last.size if last else flow.entry, max(flow.data, default=-1) + 1)
+    calls, jumps_out, leaves = [], [], False
+    for site, transfer in flow.transfers.items():
+        if transfer.target is None:
+            leaves |= transfer.kind == "return" or (
+                transfer.kind == "jump" and site not in flow.tables
+            )
+        elif transfer.kind == "jump" and not flow.holds(transfer.target):
+            jumps_out.append(transfer.target)
+        elif transfer.kind == "call" and transfer.target != site + instructions[site].size:
+            calls.append((transfer.target, dialect.thumb != transfer.exchanges))
+    spills = any(final_call(flow, instruction) is None for instruction in flow.overruns)
+    odd = sum(map(dialect.is_implausible, instructions.values()))
+    targets = [target for target, _ in calls] + jumps_out
+    sound = bool(instructions) and not (spills or flow.undecodable or odd * 50 > len(instructions))
+    closing = flow.transfers.get(last.address) if last else None
+    return Extent(
+        min(end, sum(flow.spans[0])),
+        calls,
+        jumps_out,
+        sound and all(map(flow.memory.is_code, targets)),
+        leaves or spills or bool(jumps_out or flow.undecodable),
+        any(_may_be_table(flow, site) for site in flow.indirect_jumps())
+        or (closing is not None and closing.kind == "call"),
+        len(instructions),
+    )
+
+
+def _may_be_table(flow: Flow, site: int) -> bool:
+    return "*" in flow.instructions[site].operands or not flow.dialect.follows_values
+
+
+def _tail_callee(flow: Flow, named: Container[int]) -> int | None:
+    """The start of the last part that is really another function, entered by a tail call.
+
+    Such a part is entered only by plain jumps, made with the stack as it was on entry, and no
+    other branch passes its start in either direction.
+    """
+    jumped_to = {t.target for t in flow.transfers.values() if t.kind == "jump" and not t.condition}
+    if not flow.dialect.follows_values or not any(t and t > flow.entry for t in jumped_to):
+        return None
+    bodies, successors = flow.blocks()
+    position = {block: index for index, block in enumerate(bodies)}
+    crossings = [0] * (len(bodies) + 1)
+    entrants: dict[int, list[int]] = {}
+    looped = set()
+    for block, following in successors.items():
+        for successor in following:
+            if successor > block:
+                entrants.setdefault(successor, []).append(block)
+                first, last = position[block] + 1, position[successor]
+            else:
+                looped.add(successor)
+                first, last = position[successor] + 1, position[block] + 1
+            crossings[first] += 1
+            crossings[last] -= 1
+    candidates, passing = [], 0
+    for block, change in zip(bodies, crossings, strict=False):
+        passing += change
+        if passing or block not in jumped_to or block not in entrants:
+            continue
+        jumps = [flow.transfers.get(bodies[source][-1].address) for source in entrants[block]]
+        plain = all(j and j.target == block and j.kind == "jump" and not j.condition for j in jumps)
+        tail = bodies[entrants[block][-1]][-1]
+        if plain and not (block in looped and tail.address + tail.size == block):
+            candidates.append(block)
+    constants = flow.constants(bodies, successors) if candidates else {}
+    for block in reversed(candidates):
+        values = Values(flow.memory, flow.dialect, constants.get(entrants[block][0], {}))
+        for _ in flow.walk(bodies[entrants[block][0]], values):
+            pass
+        padded = flow.memory.stored(block - 1, 1) == b"\xcc" and block % 16 == 0
+        if values.known.get("sp") == ENTRY_STACK or padded or block in named:
+            return block
+    return None
