@@ -1,0 +1,1 @@
+"""Names and types from DWARF, read one compilation unit at a time."""

@@ -1,0 +1,1 @@
+"""Decompilers, each behind the protocol in `protocol.py`."""

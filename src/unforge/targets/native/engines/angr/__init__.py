@@ -1,0 +1,1 @@
+"""The built-in engine: angr, shown one function at a time."""

@@ -1,0 +1,93 @@
+"""What the pseudocode leaves out or shows wrongly, found by comparing it with the assembly."""
+
+import re
+from collections.abc import Iterable
+
+from angr.analyses.decompiler.structured_codegen import c
+
+from unforge.targets.native.code.model import Block
+from unforge.targets.native.engines.angr.recovery import Recovery
+from unforge.targets.native.engines.angr.text import Line
+
+_PROTECTORS = ("stack_chk_fail", "stack_chk_fail_local", "security_check_cookie")
+_MOST_LISTED = 8
+_LABEL = re.compile(r"LABEL_\w+")
+
+
+def missing_calls(recovery: Recovery, lines: list[Line]) -> list[str]:
+    """The direct calls of the assembly whose callee the text never calls."""
+    scope = recovery.scope
+    program, graph = scope.space.program, scope.graph
+    printed = {
+        node.callee_func.name
+        for line in lines
+        for node in line.nodes
+        if isinstance(node, c.CFunctionCall) and node.callee_func is not None
+    }
+    missing, unreached = [], _unreached(recovery)
+    for call in program.listing(graph.procedure).calls:
+        if call.site in graph.rewrites or (call.target is None and call.name is None):
+            continue
+        if any(0 <= call.site - block.address < block.size for block in unreached):
+            continue  # no strategy would show it, and `omissions` names its block
+        name = (call.name or "") if call.target is None else scope.prototypes.name_of(call.target)
+        loops = call.tail and call.target == graph.procedure.address
+        if not ({name, call.name} & printed or name.endswith(_PROTECTORS) or loops):
+            missing.append((call.site, name))
+    return [f"{name} at {site:#x}" for site, name in missing]
+
+
+def mendable_faults(recovery: Recovery, lines: list[Line]) -> int:
+    """How many faults there are that another structurer, or fewer passes, might not have."""
+    unstructured = bool(recovery.decompiler.structuring_failures)
+    return len(missing_calls(recovery, lines)) + unstructured + bool(_dangling_labels(lines))
+
+
+def omissions(recovery: Recovery, lines: list[Line]) -> list[str]:
+    """Statements of what the function does and the text does not show."""
+    graph = recovery.scope.graph
+    listing = recovery.scope.space.program.listing(graph.procedure)
+    found = list(listing.issues)
+    if missing := missing_calls(recovery, lines):
+        found.append(f"The pseudocode lacks calls that the assembly makes: {listed(missing)}.")
+    if unreached := _unreached(recovery):
+        found.append(
+            "The pseudocode leaves out code that no known path reaches, such as exception"
+            f" handlers: {listed(hex(block.address) for block in unreached)}."
+        )
+    if graph.unlifted:
+        instructions = listed(f"{each.mnemonic} at {each.address:#x}" for each in graph.unlifted)
+        found.append(
+            f"angr cannot read these instructions, and omits their effect: {instructions}."
+        )
+    if labels := _dangling_labels(lines):
+        found.append(f"The pseudocode jumps to labels that it does not show: {listed(labels)}.")
+    if recovery.decompiler.structuring_failures:
+        found.append("angr could not structure all of the flow, so some code may be missing.")
+    return found
+
+
+def caveats(recovery: Recovery, lines: list[Line]) -> list[str]:
+    """Statements of what the text shows and may have wrong."""
+    found = []
+    return [*found, *recovery.scope.declarations.problems]
+
+
+def _unreached(recovery: Recovery) -> list[Block]:
+    listing = recovery.scope.space.program.listing(recovery.scope.graph.procedure)
+    return [block for block in listing.blocks if not block.reached]
+
+
+def _dangling_labels(lines: list[Line]) -> list[str]:
+    def names(kind: type) -> list[str]:
+        holders = [line for line in lines if any(isinstance(node, kind) for node in line.nodes)]
+        return [name for line in holders for name in _LABEL.findall(line.text)]
+
+    defined = set(names(c.CLabel))
+    return [name for name in names(c.CGoto) if name not in defined]
+
+
+def listed(items: Iterable[str]) -> str:
+    unique = list(dict.fromkeys(items))
+    more = len(unique) - _MOST_LISTED
+    return ", ".join(unique[:_MOST_LISTED]) + (f" and {more} more" if more > 0 else "")

@@ -1,0 +1,314 @@
+"""A prototype for the function being decompiled, for each callee, and for each call by pointer.
+
+In order of trust: annotations, DWARF, the libraries' tables, and last the machine code.
+"""
+
+import copy
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from angr import sim_type
+from angr.analyses.calling_convention import CallingConventionAnalysis, FactCollector
+from angr.knowledge_plugins.functions.function import PrototypeSource
+
+from unforge.targets.native.engines.angr.call_sites import prepared_registers
+from unforge.targets.native.engines.angr.conventions import X86Registers, convention, for_tail_call
+from unforge.targets.native.engines.angr.declarations import Declarations
+from unforge.targets.native.engines.angr.graph import FlowGraph, Site, add_function, flow_graph
+from unforge.targets.native.engines.angr.libraries import library_prototype
+from unforge.targets.native.engines.angr.registers import Arguments, RegisterFlow
+
+_DEPTH = 2  # of callees whose whole body is read, for their stack arguments or their result
+_LARGEST_CALLEE_BYTES = 12_000
+_INTEGERS = {
+    1: sim_type.SimTypeChar,
+    2: sim_type.SimTypeShort,
+    4: sim_type.SimTypeInt,
+    8: sim_type.SimTypeLongLong,
+}
+
+
+@dataclass(frozen=True)
+class Signature:
+    prototype: Any
+    convention: Any
+    declared: bool = False  # not inferred, so its types bind
+
+
+class Prototypes:
+    """Addresses are link-time ones, odd for Thumb code."""
+
+    def __init__(self, flow: RegisterFlow) -> None:
+        self.flow, self.space, self.program = flow, flow.space, flow.program
+        self._from_body = lru_cache(4096)(self._read_body)
+
+    def name_of(self, address: int) -> str:
+        address = self.space.linked_code(self.space.shown(address))
+        if imported := self.space.import_at(address):
+            return str(imported.name)
+        if stub := self.program.stub_at(address):
+            return (stub.target is not None and self.program.name_at(stub.target)) or stub.name
+        return self.program.name_at(address) or f"sub_{address:x}"
+
+    def install(
+        self,
+        function: Any,
+        graph: FlowGraph,
+        declarations: Declarations | None,
+        depth: int = _DEPTH,
+    ) -> dict[int, dict[str, int]]:
+        """Give the function and all that it calls a prototype.
+
+        Returns the argument registers that are prepared for each call, by its block.
+        """
+        kb, shown = function.project.kb, self.space.shown
+        prepared = prepared_registers(self.flow, graph)
+        by_callee: dict[int | None, list[Site]] = {}
+        for site in graph.sites:
+            by_callee.setdefault(site.callee, []).append(site)
+        for address, sites in by_callee.items():
+            signature = None
+            if address is not None:
+                callee = kb.functions[shown(address)]
+                callee.name = self.name_of(address)
+                signature = self._declared(address, declarations)
+                signature = signature or self._inferred(address, sites, graph, depth)
+                if signature and address != graph.entry:
+                    _assign(callee, self._sparing(signature, address, sites, graph))
+            for site in sites:
+                manual = signature is not None and site.tail and self.space.arch.call_pushes_ret
+                here = signature or self._at_site(function, site, graph, prepared[site.block])
+                if signature is None or manual:
+                    shifts = site.tail and self.space.arch.call_pushes_ret
+                    called = for_tail_call(here.convention) if shifts else here.convention
+                    kb.callsite_prototypes.set_prototype(
+                        shown(site.block), called, here.prototype, manual=bool(manual)
+                    )
+        function.name = self.name_of(graph.entry)
+        _assign(function, self._declared(graph.entry, declarations) or self._own(function, graph))
+        return prepared
+
+    def _behind_stub(self, address: int) -> int | str:
+        """The function in this file that a call reaches, or else the import's name."""
+        if imported := self.space.import_at(address):
+            return str(imported.name)
+        stub = self.program.stub_at(self.space.linked_code(self.space.shown(address)))
+        if stub is None:
+            return address
+        return stub.name if stub.target is None else self.flow.entry(stub.target)
+
+    def _declared(self, address: int, declarations: Declarations | None) -> Signature | None:
+        target = self._behind_stub(address)
+        found = None
+        if declarations is not None:
+            places = [address] if isinstance(target, str) else [target, address]
+            found = declarations.prototype(places, self.name_of(address))
+        name = self.name_of(address)
+        # A statically linked printf is still printf, but a program's own `index` may be anything.
+        if not found and (isinstance(target, str) or name.endswith(("printf", "scanf"))):
+            found = library_prototype(self.space, name)
+        if found and isinstance(target, int) and not found[1].ARG_REGS:
+            if registers := self._x86_registers(target):  # DWARF is silent about these
+                found = found[0], X86Registers(self.space.arch, registers, False)
+        return Signature(*found, declared=True) if found else None
+
+    def _inferred(
+        self, address: int, sites: list[Site], graph: FlowGraph, depth: int
+    ) -> Signature | None:
+        target = self._behind_stub(address)
+        if isinstance(target, str):
+            return None
+        arguments = self.flow.arguments(target)
+        result = self._used_result(target, sites, graph)
+        integers = self.flow.integers
+        may_use_stack = not integers or (
+            integers[-1] in arguments.widths and not arguments.variadic
+        )
+        body = None
+        if (may_use_stack or result is None) and depth and target != graph.entry:
+            body = self._from_body(target, depth - 1)
+        if not integers or (may_use_stack and body):
+            if body is None or result is None or not integers:
+                return body
+            return self._signature(arguments, result, body.prototype)
+        word = _INTEGERS[self.space.word]()
+        return self._signature(arguments, result or (body.prototype.returnty if body else word))
+
+    def _used_result(self, target: int | None, sites: list[Site], graph: FlowGraph) -> Any:
+        """The type that the callers read, or None if they hand the result on unread."""
+        flow = self.flow
+        registers = frozenset([flow.result, *flow.floats[:1]])
+        if target is not None:
+            registers -= flow.preserved(target, registers - {flow.result})
+        integer = floating = 0
+        passed_on = False
+        for site in sites:
+            if site.tail:
+                passed_on |= site.returns
+            elif site.returns:
+                uses = flow.first_uses(graph.blocks[site.block].end, registers, 1)
+                integer = max(integer, uses.widths.get(flow.result, 0))
+                if flow.floats and (width := uses.widths.get(flow.floats[0], 0)):
+                    floating = width if width <= 8 else 4 if uses.float_sizes == {4} else 8
+                passed_on |= flow.result in uses.returned
+        if floating and not integer:
+            return _float(floating)
+        if integer and not floating:
+            return _INTEGERS[min(integer, self.space.word)]()
+        return None if passed_on or floating else _INTEGERS[self.space.word]()
+
+    def _read_body(self, address: int, depth: int) -> Signature | None:
+        procedure = self.program.procedure_at(self.space.linked_code(self.space.shown(address)))
+        if procedure is None or procedure.address | procedure.thumb != address:
+            return None
+        if procedure.size > _LARGEST_CALLEE_BYTES and self.flow.integers:
+            return None
+        graph = flow_graph(self.flow, procedure)
+        if graph.entry not in graph.blocks:
+            return None
+        function = add_function(self.space.new_project(graph.rewrites), self.flow, graph)
+        kb = function.project.kb
+        for site in graph.sites:
+            if site.callee is not None and site.callee != address:
+                deeper = depth if site.tail else 0
+                known = self._declared(site.callee, None)
+                if known := known or self._inferred(site.callee, [site], graph, deeper):
+                    _assign(kb.functions[self.space.shown(site.callee)], known)
+        return self._own(function, graph)
+
+    def _x86_registers(self, address: int) -> list[str]:
+        """gcc's order is eax, edx, ecx. clang's and Microsoft's is ecx, edx."""
+        read = self.flow.arguments(address).widths if self.flow.customary else {}
+        order = self.flow.customary if "eax" in read else ["ecx", "edx"]
+        return order[: max((i + 1 for i, name in enumerate(order) if name in read), default=0)]
+
+    def _own_with_registers(self, function: Any, registers: list[str]) -> Signature:
+        analyses, arch = function.project.analyses, self.space.arch
+        facts = analyses[FactCollector].prep()(function, track_arg_passthru=True)
+        on_stack = [place for place in facts.input_args if hasattr(place, "stack_offset")]
+        found = (
+            analyses[CallingConventionAnalysis]
+            .prep()(function, input_args=on_stack, retval_size=facts.retval_size)
+            .prototype
+        )
+        word = _INTEGERS[4]()
+        kinds = [word] * len(registers) + list(found.args if found else ())
+        prototype = sim_type.SimTypeFunction(kinds, found.returnty if found else word)
+        return Signature(
+            prototype.with_arch(arch), X86Registers(arch, registers, bool(facts.extra_pop))
+        )
+
+    def _own(self, function: Any, graph: FlowGraph) -> Signature:
+        if registers := self._x86_registers(graph.entry):
+            return self._own_with_registers(function, registers)
+        analysis = function.project.analyses[CallingConventionAnalysis].prep(
+            kb=function.project.kb
+        )(
+            function,
+            collect_facts=True,
+            collect_facts_arg_uses=True,
+            collect_facts_arg_passthru=True,
+        )
+        found = analysis.prototype if analysis.cc is not None else None
+        if not self.flow.integers and found is not None:
+            return Signature(found, analysis.cc)
+        arguments = self.flow.arguments(graph.entry)
+        result = found.returnty if found is not None else _INTEGERS[self.space.word]()
+        ours = self._signature(arguments, result, found)
+        same = found is not None and _shape(found) == _shape(ours.prototype)
+        return Signature(found, ours.convention) if same else ours
+
+    def _at_site(
+        self, function: Any, site: Site, graph: FlowGraph, prepared: dict[str, int]
+    ) -> Signature:
+        result = self._used_result(None, [site], graph) or _INTEGERS[self.space.word]()
+        integers, seen = self.flow.integers, None
+        if (not integers or integers[-1] in prepared) and not site.tail:
+            seen = (
+                function.project.analyses[CallingConventionAnalysis]
+                .prep()(
+                    None,
+                    analyze_callsites=True,
+                    caller_func_addr=function.addr,
+                    callsite_block_addr=self.space.shown(site.block),
+                    callsite_insn_addr=self.space.shown(site.instruction),
+                )
+                .prototype
+            )
+        return self._signature(Arguments(prepared), result, seen)
+
+    def _signature(self, arguments: Arguments, result: Any, with_stack: Any = None) -> Signature:
+        """`with_stack` is angr's own guess, from which only the stack arguments are taken."""
+        kinds = register_types(self.flow, arguments.widths)
+        integers = self.flow.integers
+        if with_stack is not None and not arguments.variadic:
+            guessed = [k for k in with_stack.args if not isinstance(k, sim_type.SimTypeFloat)]
+            if len(guessed) > len(integers):
+                full = dict.fromkeys(integers[-1:], self.space.word) | arguments.widths
+                kinds = register_types(self.flow, full) + guessed[len(integers) :]
+        prototype = sim_type.SimTypeFunction(kinds, result, variadic=arguments.variadic)
+        prototype = prototype.with_arch(self.space.arch)
+        return Signature(prototype, convention(self.space, prototype))
+
+    def _sparing(
+        self, signature: Signature, address: int, sites: list[Site], graph: FlowGraph
+    ) -> Signature:
+        """Keep the scratch registers that the caller relies on and the callee leaves alone."""
+        scratch = frozenset(signature.convention.CALLER_SAVED_REGS) & self.flow.volatile
+        if not scratch or isinstance(self._behind_stub(address), str):
+            return signature
+        relied: set[str] = set()
+        for site in sites:
+            if site.returns and not site.tail:
+                relied.update(self.flow.first_uses(graph.blocks[site.block].end, scratch, 1).widths)
+        results = frozenset(relied & {self.flow.result, "rdx", "edx", "r1", "xmm0", "xmm1"})
+        kept = (relied - results) | self.flow.preserved(address, results - {self.flow.result})
+        if not kept:
+            return signature
+        called = copy.copy(signature.convention)
+        called.CALLER_SAVED_REGS = [r for r in called.CALLER_SAVED_REGS if r not in kept]
+        return Signature(signature.prototype, called, signature.declared)
+
+
+def register_types(flow: RegisterFlow, widths: dict[str, int]) -> list[Any]:
+    """The shortest list of argument types that covers these registers."""
+    word = flow.space.word
+
+    def integer(name: str) -> Any:
+        return _INTEGERS[min(widths.get(name, word), word)]()
+
+    def used(names: list[str]) -> list[str]:
+        return names[: max((i + 1 for i, name in enumerate(names) if name in widths), default=0)]
+
+    if flow.shared_slots:
+        count = max(len(used(flow.integers)), len(used(flow.floats)))
+        pairs = list(zip(flow.integers, flow.floats, strict=True))[:count]
+        return [
+            _float(widths[f]) if f in widths and i not in widths else integer(i) for i, f in pairs
+        ]
+    kinds = [integer(name) for name in used(flow.integers)]
+    halves = flow.program.image.machine == "arm"  # a double fills two of its registers
+    remaining = used(flow.floats)
+    while remaining:
+        size = widths.get(remaining[0], 4 if halves else 8)
+        kinds.append(_float(size))
+        remaining = remaining[2 if halves and size > 4 else 1 :]
+    return kinds
+
+
+def _float(size: int) -> Any:
+    return sim_type.SimTypeFloat() if size == 4 else sim_type.SimTypeDouble()
+
+
+def _shape(prototype: Any) -> tuple[int, int, bool]:
+    floats = sum(isinstance(kind, sim_type.SimTypeFloat) for kind in prototype.args)
+    return len(prototype.args), floats, prototype.variadic
+
+
+def _assign(function: Any, signature: Signature) -> None:
+    source = PrototypeSource.USER if signature.declared else PrototypeSource.CCA_LOW
+    function.calling_convention = signature.convention
+    function.set_prototype(
+        None, signature.prototype.copy().with_arch(function.project.arch), source
+    )
