@@ -138,6 +138,8 @@ class Session:
             file.raise_if_changed()
         progress.raise_if_cancelled()
         draft = context.draft
+        if key and operation.profile and operation.profile(context, **bound.values) != profile:
+            draft.reusable = False  # annotated meanwhile, say: the answer may not fit its key
         evidence = assemble(name, bound, profile, draft, result)
         if operation.keep != "nothing":
             with self._store.database.transaction():

@@ -35,7 +35,7 @@ def check_evidence(
     rerun: bool = False,
     files: list[InputFile] | None = None,
 ) -> Checks:
-    """Recompute the IDs and links of stored records, and optionally repeat their operations.
+    """Recompute stored records' IDs and links, or repeat their operations.
 
     Args:
         evidence_ids: The records to check. By default, all.

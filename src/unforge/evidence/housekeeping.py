@@ -104,7 +104,7 @@ def prune_evidence(
     keep: list[str] | None = None,
     dry_run: bool = False,
 ) -> Pruned:
-    """Remove records from the store, but none that an unknown or a remaining record cites.
+    """Remove records that no unknown and no remaining record cites.
 
     Pruning by age or of everything also empties the cache that far. Annotations always stay.
 

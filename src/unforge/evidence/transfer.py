@@ -75,7 +75,7 @@ def _chosen(context: Context, sources: list[Source] | None, everything: bool) ->
 
 @operation(group="evidence", keep="nothing")
 def import_evidence_bundle(context: Context, *, path: str) -> Imported:
-    """Check a bundle and add its records and unknowns to the store, all or nothing.
+    """Check a bundle and add it to the store, all or nothing.
 
     Every ID and link is recomputed. That shows that the bundle is consistent, not who wrote it.
 

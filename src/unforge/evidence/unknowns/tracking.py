@@ -103,9 +103,10 @@ def update_unknown(
     relationships: list[Relationship] | None = None,
     resolution: NewResolution | None = None,
 ) -> Unknown:
-    """Add a revision to an unknown. What is left out stays; a list replaces the old list.
+    """Add a revision to an unknown.
 
-    Only observed evidence of the required authority and environment verifies a resolution.
+    What is left out stays, and a list replaces the old list. Only observed evidence of the
+    required authority and environment verifies a resolution.
 
     Args:
         unknown_id: Its ID, or a unique prefix.
@@ -166,7 +167,7 @@ def list_unknowns(
     unknown_id: str | None = None,
     history: bool = False,
 ) -> Unknowns:
-    """List unknowns at their latest revision, each with the `evidence_id` of that revision.
+    """List unknowns at their latest revision.
 
     Args:
         status: Only those in this state.

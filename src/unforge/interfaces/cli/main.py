@@ -31,6 +31,11 @@ _VERBS: dict[str, tuple[str, str, _Command]] = {
         "Show its C, assembly, callers, callees and data",
         partial(operation_command, "function", "analyze_function"),
     ),
+    "annotate": (
+        "FILE TARGET",
+        "Name, type or comment on a function or global",
+        partial(operation_command, "annotate", "annotate", also=["target"]),
+    ),
     "evidence": ("COMMAND", "List, show, check, prune, export or import records", evidence),
     "call": ("OPERATION JSON", "Run any operation and print its Evidence", general_verbs.call),
     "mcp": ("[--http]", "Serve the operations to an agent", general_verbs.mcp),

@@ -1,6 +1,7 @@
 """`unforge decompile`: C on stdout, and everything else on stderr."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from unforge.core.errors import UnforgeError
 from unforge.evidence.record import Evidence
@@ -9,11 +10,15 @@ from unforge.interfaces.cli.terminal import highlighted_c, note
 
 
 def decompile(argv: Sequence[str]) -> int:
-    batch_flags = {"--all", "-o", "--output-dir", "--output_dir", "--cluster", "--procedures"}
-    if batch_flags & {word.partition("=")[0] for word in argv}:
-        words = [word for word in argv if word != "--all"]
+    flags = {word.partition("=")[0] for word in argv}
+    to_folder = bool(flags & {"-o", "--output-dir", "--output_dir"})
+    if to_folder or flags & {"--all", "--cluster", "--procedures"}:
         return operation_command(
-            "decompile", "batch_decompile", words, also=["procedures"], printer=_print_batch
+            "decompile",
+            "batch_decompile",
+            [word for word in argv if word != "--all"],
+            also=["procedures"],
+            printer=partial(_print_batch, with_bodies=not to_folder),
         )
     return operation_command(
         "decompile",
@@ -37,19 +42,18 @@ def _print_function(evidence: Evidence) -> None:
     _print_notes(evidence)
 
 
-def _print_batch(evidence: Evidence) -> None:
-    from unforge.targets.native.batch import output_name
-
+def _print_batch(evidence: Evidence, *, with_bodies: bool) -> None:
     result = evidence.normalized_result
     for item in result["items"]:
         if item["pseudocode"] is None:
             note(f"{item['status']}: {item['name'] or item['requested']}: {item['reason']}")
-        elif not result["written"]:
-            print(f"// {output_name(item['name'], item['address'])}")
-            print(highlighted_c(item["pseudocode"]), end="\n\n")
+        elif with_bodies:
+            print(highlighted_c(item["pseudocode"]), end="\n\n", flush=True)
+            for limitation in item["limitations"]:
+                note(f"note: {item['name']}: {limitation}")
+    _print_notes(evidence)
     counts = ", ".join(f"{count:,} {status}" for status, count in result["statuses"].items())
     note(f"{counts or 'No functions'}; evidence {evidence.evidence_id}")
-    _print_notes(evidence)
 
 
 def _print_notes(evidence: Evidence) -> None:

@@ -1,6 +1,6 @@
 """A program's annotations as the store keeps them."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 import msgspec
 
@@ -9,6 +9,20 @@ from unforge.targets.native.image import LoadOptions
 
 if TYPE_CHECKING:
     from unforge.evidence.store import Store
+
+Size = Annotated[int, msgspec.Meta(ge=1, lt=2**32)]
+
+
+class Edit(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """What to say about one function or global. None leaves a part alone, and "" removes it."""
+
+    target: str
+    name: str | None = None
+    prototype: str | None = None
+    type: str | None = None
+    comment: str | None = None
+    function: bool | None = None
+    size: Size | None = None
 
 
 class Annotations(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -25,6 +39,22 @@ class Annotations(msgspec.Struct, frozen=True, omit_defaults=True):
     def digest(self) -> str | None:
         """None without annotations, so that an untouched file has one ID everywhere."""
         return None if self == Annotations() else digest_of(self)
+
+    def as_edits(self) -> list[Edit]:
+        """The edits that would make these annotations again, given `types`."""
+        tables = (self.names, self.prototypes, self.globals, self.comments, self.functions)
+        return [
+            Edit(
+                hex(address),
+                self.names.get(address),
+                self.prototypes.get(address),
+                self.globals.get(address),
+                self.comments.get(address),
+                address in self.functions or None,
+                self.functions.get(address) or None,
+            )
+            for address in sorted({address for table in tables for address in table})
+        ]
 
 
 def annotation_scope(options: LoadOptions) -> str:

@@ -1,0 +1,178 @@
+"""Decompiling many functions at once."""
+
+from collections import Counter
+from collections.abc import Generator
+from contextlib import closing
+from functools import partial
+from typing import Literal
+
+import msgspec
+
+from unforge.core.batches import Batch, Site, run_batch
+from unforge.core.errors import UnforgeError
+from unforge.core.files import InputFile, user_path
+from unforge.core.operation import operation
+from unforge.evidence.context import Context
+from unforge.evidence.coverage import COMPLETE, Coverage
+from unforge.evidence.sources import Source
+from unforge.evidence.views.kinds import DEFAULT_LIMIT, Limit, Offset, ViewRequest, view_kind
+from unforge.evidence.views.page import Page, PageRequest, page, selection
+from unforge.targets.native.engines import decompiler
+from unforge.targets.native.engines.decompiler import DecompileTimeout, decompiler_profile
+from unforge.targets.native.engines.protocol import Decompilation
+from unforge.targets.native.program import Arch, Base, ProgramRef, ask_index, program_ref
+from unforge.targets.native.selection import Chosen, choose, files_of, ref_at
+from unforge.targets.native.source_tree import write_generated
+
+type Status = Literal["ok", "timeout", "failed", "not_found"]
+type _Outcome = Decompilation | UnforgeError
+
+
+class Item(msgspec.Struct, frozen=True):
+    index: int
+    requested: str
+    address: str | None
+    name: str | None
+    status: Status
+    reason: str | None
+    limitations: list[str]
+    pseudocode: str | None
+
+
+class Decompiled(msgspec.Struct, frozen=True):
+    statuses: dict[str, int]
+    items: list[Item]
+    coverage: Coverage
+
+
+@operation(
+    group="native",
+    keep="repeated",  # each function is cached apart, which is what lets a batch resume
+    profile=decompiler_profile,
+    default_tool=True,
+    settings=("jobs", "output_dir", "cluster"),
+)
+def batch_decompile(
+    context: Context,
+    *,
+    path: InputFile,
+    procedures: list[str] | None = None,
+    decompile_timeout_ms: DecompileTimeout = decompiler.DEFAULT_TIMEOUT_MS,
+    arch: Arch = None,
+    base: Base = None,
+) -> Decompiled:
+    """Decompile many functions, or all, in parallel.
+
+    One failure spoils no other, and an interrupted batch resumes where it stopped.
+
+    Args:
+        path: The program.
+        procedures: Names or addresses. By default, every function.
+        decompile_timeout_ms: The deadline for each function.
+        arch: The slice of a universal file, or the machine of raw firmware.
+        base: The load address of raw firmware.
+    """
+    ref = program_ref(context, path, arch, base)
+    chosen = ask_index(context, ref, choose, procedures)
+    functions = {each.address: each for each in chosen if each.address is not None}
+    folder = user_path(context.settings.output_dir) if context.settings.output_dir else None
+    outcomes: dict[int | None, _Outcome] = {}
+    spared = []
+    with closing(_decompile_all(context, ref, functions, decompile_timeout_ms)) as finished:
+        for address, outcome in finished:
+            outcomes[address] = outcome
+            context.progress.report("Decompiling", len(outcomes), len(functions))
+            if folder and isinstance(outcome, Decompilation):
+                name = f"{functions[address].file_stem}.c"
+                if not write_generated(folder / name, _file_text(outcome)):
+                    spared.append(name)
+
+    items = [_item(index, each, outcomes.get(each.address)) for index, each in enumerate(chosen)]
+    limitations = context.draft.limitations
+    if limited := sum(bool(item.limitations) for item in items):
+        limitations.append(f"{limited} of {len(items)} items state limitations of their own.")
+    if spared:
+        names = ", ".join(sorted(spared)[:10])
+        limitations.append(f"{len(spared)} edited or foreign files were not replaced: {names}.")
+    statuses = Counter(item.status for item in items)
+    missing = len(items) - statuses["ok"]
+    coverage = Coverage("partial", f"{missing} of {len(items)} items have no pseudocode.")
+    return Decompiled(dict(sorted(statuses.items())), items, coverage if missing else COMPLETE)
+
+
+def _decompile_all(
+    context: Context, ref: ProgramRef, functions: dict[int, Chosen], timeout_ms: int
+) -> Generator[tuple[int, _Outcome]]:
+    pending = []
+    for address in functions:
+        if known := decompiler.recall(context.store, ref, address, timeout_ms):
+            yield address, known
+        else:
+            pending.append(address)
+    # Largest first, so that no core is left to finish a big function alone.
+    pending.sort(key=lambda address: -functions[address].size)
+    context.progress.report("Decompiling", len(functions) - len(pending), len(functions))
+    tasks = [partial(_decompile_at, ref, address, timeout_ms) for address in pending]
+    batch = Batch(decompiler.DECOMPILER_WORKER, tasks, decompiler.LOADING_SECONDS, files_of(ref))
+    with closing(run_batch(batch, context.settings, context.workers, context.progress)) as finished:
+        for position, outcome in finished:
+            decompiler.remember(context.store, ref, pending[position], timeout_ms, outcome)
+            # Read back, so that a resumed batch words a time-out as a fresh one does.
+            known = decompiler.recall(context.store, ref, pending[position], timeout_ms)
+            yield pending[position], known or outcome
+
+
+def _decompile_at(ref: ProgramRef, address: int, timeout_ms: int, site: Site) -> Decompilation:
+    return decompiler.decompile_in_worker(ref_at(site, ref), address, timeout_ms)
+
+
+def _item(index: int, chosen: Chosen, outcome: _Outcome | None) -> Item:
+    if chosen.address is None or outcome is None:
+        return Item(index, chosen.requested, None, None, "not_found", chosen.note, [], None)
+    identity = partial(Item, index, chosen.requested, hex(chosen.address), chosen.name)
+    notes = [chosen.note] if chosen.note else []
+    if isinstance(outcome, UnforgeError):
+        status: Status = "timeout" if outcome.code == "provider_timeout" else "failed"
+        return identity(status, outcome.message, notes, None)
+    return identity("ok", None, notes + outcome.limitations, outcome.pseudocode)
+
+
+def _file_text(result: Decompilation) -> str:
+    notes = [f"// Limitation: {' '.join(note.split())}\n" for note in result.limitations]
+    return "".join([*notes, result.pseudocode.rstrip("\n"), "\n"])
+
+
+class BatchFilter(ViewRequest, frozen=True, kw_only=True):
+    indices: list[int] | None = None
+    addresses: list[str] | None = None
+    procedure_addresses: list[str] | None = None
+    statuses: list[Status] | None = None
+
+
+class BatchRequest(ViewRequest, frozen=True, kw_only=True):
+    collection: Literal["items", "pseudocode"] = "items"
+    where: BatchFilter = BatchFilter()
+    include_pseudocode: bool = False
+    index: Offset | None = None
+    offset: Offset = 0
+    limit: Limit = DEFAULT_LIMIT
+
+
+@view_kind("batch-decompile", "batch_decompile")
+def batch_view(context: Context, source: Source, request: BatchRequest) -> Page:
+    """Items without their bodies, or the lines of the body at `index`. `where.addresses` matches
+    what was asked for, and `where.procedure_addresses` the function that it resolved to."""
+    paged = partial(PageRequest, offset=request.offset, limit=request.limit)
+    if request.collection == "pseudocode":
+        if request.index is None:
+            raise UnforgeError("invalid_request", "No item was chosen.", "Give its `index`.")
+        return page(context, source, paged(collection=f"items.{request.index}.pseudocode"))
+    wanted = request.where
+    where = selection(
+        index=wanted.indices,
+        requested=wanted.addresses,
+        address=wanted.procedure_addresses,
+        status=wanted.statuses,
+    )
+    fields = [f for f in Item.__struct_fields__ if request.include_pseudocode or f != "pseudocode"]
+    return page(context, source, paged(collection="items", where=where, fields=fields))
