@@ -17,12 +17,10 @@ _CONVERSION = re.compile(
 type _State = tuple[dict[str, int], frozenset[str]]  # what holds a value, and what is unread
 
 
-def prepared_registers(flow: RegisterFlow, graph: FlowGraph) -> dict[int, dict[str, int]]:
-    """For each call's block, the argument registers that were set for it, with their widths."""
-    results = frozenset([flow.result, *flow.floats[:1]])
-    incoming = flow.arguments(graph.entry).widths
-    calls = {site.block for site in graph.sites if not site.tail}
-    before: dict[int, _State] = {graph.entry: (incoming, frozenset())}
+def states_after_blocks(flow: RegisterFlow, graph: FlowGraph) -> dict[int, _State]:
+    """The registers that hold a value on every path, and those set and not yet read on some."""
+    calls = {site.block: site.callee for site in graph.sites if not site.tail}
+    before: dict[int, _State] = {graph.entry: (flow.arguments(graph.entry).widths, frozenset())}
     after: dict[int, _State] = {}
     pending = [graph.entry]
     while pending:
@@ -30,19 +28,32 @@ def prepared_registers(flow: RegisterFlow, graph: FlowGraph) -> dict[int, dict[s
         block, (held, unread) = graph.blocks[address], before[address]
         state = after[address] = held | block.writes, (unread - block.all_reads) | block.unread
         if address in calls:
-            state = {flow.result: flow.space.word} if flow.result in results else {}, frozenset()
+            kept = flow.preserved(calls[address])
+            held = {name: width for name, width in state[0].items() if name in kept}
+            result = {} if flow.result in kept else {flow.result: flow.space.word}
+            state = held | result, frozenset()
         for successor in graph.successors[address]:
             old = before.get(successor)
             new = state if old is None else _meet(old, state)
             if new != old:
                 before[successor] = new
                 pending.append(successor)
-    return {
-        site.block: _arguments(flow, *after[site.block], graph.blocks[site.block].steering)
-        if site.block in after
-        else {}
-        for site in graph.sites
-    }
+    return after
+
+
+def prepared_registers(flow: RegisterFlow, graph: FlowGraph) -> dict[int, dict[str, int]]:
+    """For each call's block, the argument registers that were set for it, with their widths."""
+    after = states_after_blocks(flow, graph)
+    prepared = {}
+    for site in graph.sites:
+        block = graph.blocks[site.block]
+        held, unread = after.get(site.block, ({}, frozenset()))
+        if not site.tail and (kept := flow.preserved(site.callee)):
+            # What the caller reads afterwards was put there to outlast the call.
+            later = flow.first_uses(block.end, kept, 1).widths
+            held = {name: width for name, width in held.items() if name not in later}
+        prepared[site.block] = _arguments(flow, held, unread, block.steering)
+    return prepared
 
 
 def _meet(old: _State, other: _State) -> _State:

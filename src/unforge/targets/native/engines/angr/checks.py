@@ -7,6 +7,7 @@ from angr.analyses.decompiler.structured_codegen import c
 
 from unforge.targets.native.code.model import Block
 from unforge.targets.native.engines.angr.recovery import Recovery
+from unforge.targets.native.engines.angr.tidying import unset_variables
 from unforge.targets.native.engines.angr.text import Line
 
 _PROTECTORS = ("stack_chk_fail", "stack_chk_fail_local", "security_check_cookie")
@@ -70,6 +71,11 @@ def omissions(recovery: Recovery, lines: list[Line]) -> list[str]:
 def caveats(recovery: Recovery, lines: list[Line]) -> list[str]:
     """Statements of what the text shows and may have wrong."""
     found = []
+    if unset := [each.name for each in unset_variables(recovery.decompiler.codegen.cfunc)]:
+        found.append(
+            f"The pseudocode reads {listed(unset)} and never sets it. This is a register that the"
+            " function does not really use, or an argument or result that was missed."
+        )
     return [*found, *recovery.scope.declarations.problems]
 
 

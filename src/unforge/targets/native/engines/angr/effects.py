@@ -27,6 +27,7 @@ class Effects:
     all_reads: set[str] = field(default_factory=set)
     steering: set[str] = field(default_factory=set)  # read by the last instruction
     spills: dict[str, tuple[int, int]] = field(default_factory=dict)  # to (base register, offset)
+    pushed: set[str] = field(default_factory=set)  # before any write
     float_sizes: set[int] = field(default_factory=set)
 
 
@@ -115,7 +116,9 @@ def _add_instruction(
         if name not in effects.writes:
             if temporary in stored and name not in effects.reads:
                 effects.spills[name] = stored[temporary]
-            if not (pushes and temporary in stored):
+            if pushes and temporary in stored:
+                effects.pushed |= {name} - {"rax"}
+            else:
                 width = min(size, used.get(temporary, size))
                 effects.reads[name] = max(effects.reads.get(name, 0), width)
         effects.all_reads.add(name)

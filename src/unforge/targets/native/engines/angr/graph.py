@@ -48,7 +48,7 @@ class FlowGraph:
     unlifted: list[Instruction] = field(default_factory=list)
     addresses_taken: set[int] = field(default_factory=set)
     addresses_read: set[int] = field(default_factory=set)  # or written
-    following: dict[int, int] = field(default_factory=dict)  # each instruction's end
+    instructions: dict[int, Instruction] = field(default_factory=dict)
 
     @property
     def entry(self) -> int:
@@ -71,7 +71,7 @@ class _Builder:
 
     def build(self) -> FlowGraph:
         graph = self.graph
-        graph.following = {at: at + each.size for at, each in self.instructions.items()}
+        graph.instructions = self.instructions
         for reference in self.listing.references:
             taken = reference.access == "address"
             (graph.addresses_taken if taken else graph.addresses_read).add(reference.target)
@@ -226,7 +226,7 @@ def add_function(project: Any, flow: RegisterFlow, graph: FlowGraph) -> Any:
             jumptable_size=table.entry_size * len(entries),
             jumptable_entry_size=table.entry_size,
             jumptable_entries=entries,
-            type_=IndirectJumpType.Jumptable_AddressComputed,
+            type_=IndirectJumpType.Jumptable_AddressLoadedFromMemory,
         )
     if flow.program.image.machine in ("x86", "x86_64"):
         instructions = flow.program.listing(graph.procedure).instructions

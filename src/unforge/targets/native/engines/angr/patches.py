@@ -1,10 +1,18 @@
 """Every change that unforge makes to angr's behaviour. Each has a test that fails without it."""
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 from angr import ailment, sim_type
+from angr.analyses import s_propagator
+from angr.analyses.decompiler.region_simplifiers.loop import LoopSimplifier
+from angr.analyses.decompiler import structurer_nodes as nodes
+from angr.analyses.s_liveness import SLivenessAnalysis
+from angr.utils import ssa
+from angr.utils.ail import is_phi_assignment
 from angr.analyses.decompiler.callsite_maker import CallSiteMaker
 from angr.analyses.decompiler.clinic import Clinic
 from angr.analyses.decompiler.structured_codegen import c
@@ -20,7 +28,7 @@ from unforge.targets.native.engines.angr.scope import Scope
 
 @dataclass(frozen=True)
 class Patch:
-    owner: type
+    owner: Any
     attribute: str
     original: Any
 
@@ -28,23 +36,23 @@ class Patch:
 PATCHES: dict[str, Patch] = {}
 
 
-def _replaces[F: Callable[..., Any]](owner: type, attribute: str) -> Callable[[F], F]:
-    """The function gets the instance, then angr's method, then the call's arguments.
+def _replaces[F: Callable[..., Any]](owner: Any, attribute: str) -> Callable[[F], F]:
+    """The function gets the first argument, then angr's own function, then the other arguments.
 
-    Projects that are not ours, which a library user may have in the same process, are left alone.
+    An analysis of a project that is not ours is left alone.
     """
 
     def install(function: F) -> F:
         original = getattr(owner, attribute)
-        PATCHES[function.__name__] = Patch(owner, attribute, original)
+        PATCHES[function.__name__] = Patch(owner, attribute, inspect.getattr_static(owner, attribute))
 
         def method(self: Any, *arguments: Any, **options: Any) -> Any:
-            project = self.project if hasattr(self, "project") else self.codegen.project
-            if not hasattr(project, "scope"):
+            if hasattr(self, "project") and not hasattr(self.project, "scope"):
                 return original(self, *arguments, **options)
             return function(self, original, *arguments, **options)
 
-        setattr(owner, attribute, method)
+        static = isinstance(vars(owner).get(attribute), staticmethod)
+        setattr(owner, attribute, staticmethod(method) if static else method)
         return function
 
     return install
@@ -88,6 +96,42 @@ def calls_through_pointers(clinic: Any, original: Any, graph: Any) -> Any:
             block.statements[-1] = ailment.Stmt.SideEffectStatement(
                 last.idx, call, ret_expr=last.ret_expr, fp_ret_expr=last.fp_ret_expr, **last.tags
             )
+    return graph
+
+
+@_replaces(Clinic, "_apply_callsite_prototype_and_calling_convention")
+def calls_use_their_registers(clinic: Any, original: Any, graph: Any) -> Any:
+    """Say before SSA which registers each call reads and sets.
+
+    angr says so afterwards, having cut a parameter to the bytes that are read elsewhere, and
+    having taken the integer register for the result of a tail call that returns a float.
+    """
+    graph, arch = original(clinic, graph), clinic.project.arch
+    for block in graph:
+        last = block.statements[-1] if block.statements else None
+        if not isinstance(last, ailment.Stmt.SideEffectStatement):
+            continue
+        call, known = last.expr, clinic.variable_map
+        called, prototype = known.calling_convention(call), known.prototype(call)
+        if called is None or prototype is None or call.args is not None:
+            continue
+
+        def register(place: Any, at: int = last.tags["ins_addr"]) -> Any:
+            offset, atom = place.check_offset(arch), clinic._ail_manager.next_atom()
+            return ailment.Expr.Register(atom, offset, place.size * 8, ins_addr=at)
+
+        places = takewhile(lambda place: type(place) is SimRegArg, called.arg_locs(prototype))
+        arguments = [register(place) for place in places] or None
+        result, float_result, bits = last.ret_expr, last.fp_ret_expr, call.bits
+        if isinstance(prototype.returnty, sim_type.SimTypeFloat):
+            if type(place := called.return_val(prototype.returnty)) is SimRegArg:
+                result, float_result, bits = None, register(place), place.size * 8
+        elif isinstance(prototype.returnty, sim_type.SimTypeBottom):
+            result = float_result = None
+        call = ailment.Expr.Call(call.idx, call.target, args=arguments, bits=bits, **call.tags)
+        block.statements[-1] = ailment.Stmt.SideEffectStatement(
+            last.idx, call, ret_expr=result, fp_ret_expr=float_result, **last.tags
+        )
     return graph
 
 
@@ -145,3 +189,80 @@ def declared_stack_types(typehoon: Any, original: Any) -> None:
             ):
                 typehoon._ground_truth.update(dict.fromkeys(unknowns, kind))
     original(typehoon)
+
+
+@_replaces(SLivenessAnalysis, "_analyze")
+def loop_variables_stay_live(liveness: Any, original: Any) -> None:
+    """angr forgets a variable on a path that takes it round a loop unchanged, and overwrites it."""
+    original(liveness)
+    graph, model = liveness.func_graph, liveness.model
+    blocks = {(block.addr, block.idx): block for block in graph}
+    for head in graph:
+        phis = [statement for statement in head.statements if is_phi_assignment(statement)]
+        defined = {phi.dst.varid for phi in phis}
+        for source, variable in (each for phi in phis for each in phi.src.src_and_vvars):
+            if variable is None or variable.varid not in defined or source not in blocks:
+                continue
+            pending, seen = [blocks[source]], {blocks[source]}
+            for block in pending:
+                model.live_outs[block.addr, block.idx].add(variable.varid)
+                if block is not head:
+                    model.live_ins[block.addr, block.idx].add(variable.varid)
+                    pending += (earlier := [b for b in graph.predecessors(block) if b not in seen])
+                    seen.update(earlier)
+
+
+@_replaces(LoopSimplifier, "_handle")
+def conditional_steps_stay_in_the_loop(simplifier: Any, original: Any, node: Any, **place: Any) -> Any:
+    """angr makes `if (c) i++` at the end of a loop into a `for` whose step is always taken."""
+    successor = place.get("successor")
+    if isinstance(successor, nodes.ContinueNode) or successor is place.get("loop_successor"):
+        match node:
+            case nodes.ConditionNode():
+                falls_through = node.true_node is None or node.false_node is None
+            case nodes.CascadingConditionNode():
+                falls_through = node.else_node is None
+            case _:
+                ends = (nodes.SwitchCaseNode, nodes.LoopNode, nodes.ConditionalBreakNode)
+                falls_through = isinstance(node, ends)
+        if falls_through:
+            simplifier.continue_preludes[place.get("loop")].append(ailment.Block(0, 0, statements=[]))
+    return original(simplifier, node, **place)
+
+
+@_replaces(s_propagator, "has_store_stmt_in_between_stmts")
+def loads_stay_before_calls(graph: Any, original: Any, *span: Any) -> bool:
+    """angr moves a load past a call, which may change the memory or free it."""
+    return bool(original(graph, *span) or ssa.has_call_in_between_stmts(graph, *span))
+
+
+@_replaces(s_propagator.SPropagator, "is_global_variable_updated")
+def globals_are_read_before_calls(graph: Any, original: Any, blocks: Any, *load: Any) -> bool:
+    """The same for a global, which angr thinks only a store to its own address can change."""
+    return bool(original(graph, blocks, *load) or ssa.has_call_in_between_stmts(graph, blocks, *load[-2:]))
+
+
+@_replaces(c.CStructuredCodeGenerator, "_handle_Expr_BinaryOp")
+def signed_division(generator: Any, original: Any, operation: Any, **options: Any) -> Any:
+    """angr prints a signed division of unsigned variables without the casts."""
+    result = original(generator, operation, **options)
+    divides = operation.op in ("Div", "Mod") and not operation.floating_point
+    scope: Scope = generator.project.scope
+    origin = scope.graph.instructions.get(scope.space.linked_code(operation.tags.get("ins_addr", 0)))
+    signed = operation.signed or (origin and origin.mnemonic in ("idiv", "sdiv"))
+    if divides and signed and isinstance(result, c.CBinaryOp):
+        result.signed = True  # which keeps the casts from being tidied away
+        result.lhs = generator._compare_operand(result.lhs, operation.operands[0].bits, True)
+        result.rhs = generator._compare_operand(result.rhs, operation.operands[1].bits, True)
+    return result
+
+
+@_replaces(c.CStructuredCodeGenerator, "_access_constant_offset")
+def loads_through_void_pointers(
+    generator: Any, original: Any, pointer: Any, offset: int, kind: Any, lvalue: bool, *rest: Any, **more: Any
+) -> Any:
+    """angr prints a load of eight bytes as `(long long)p[16]`, which reads as a load of one."""
+    result = original(generator, pointer, offset, kind, lvalue, *rest, **more)
+    if isinstance(result, c.CTypeCast) and isinstance(result.src_type, sim_type.SimTypeBottom):
+        return original(generator, pointer, offset, kind, True, *rest, **more)
+    return result

@@ -12,7 +12,7 @@ from angr import sim_type
 from angr.analyses.calling_convention import CallingConventionAnalysis, FactCollector
 from angr.knowledge_plugins.functions.function import PrototypeSource
 
-from unforge.targets.native.engines.angr.call_sites import prepared_registers
+from unforge.targets.native.engines.angr.call_sites import prepared_registers, states_after_blocks
 from unforge.targets.native.engines.angr.conventions import X86Registers, convention, for_tail_call
 from unforge.targets.native.engines.angr.declarations import Declarations
 from unforge.targets.native.engines.angr.graph import FlowGraph, Site, add_function, flow_graph
@@ -139,8 +139,7 @@ class Prototypes:
         """The type that the callers read, or None if they hand the result on unread."""
         flow = self.flow
         registers = frozenset([flow.result, *flow.floats[:1]])
-        if target is not None:
-            registers -= flow.preserved(target, registers - {flow.result})
+        registers -= flow.preserved(target)
         integer = floating = 0
         passed_on = False
         for site in sites:
@@ -156,7 +155,8 @@ class Prototypes:
             return _float(floating)
         if integer and not floating:
             return _INTEGERS[min(integer, self.space.word)]()
-        return None if passed_on or floating else _INTEGERS[self.space.word]()
+        unsure = passed_on or floating or flow.result not in registers
+        return None if unsure else _INTEGERS[self.space.word]()
 
     def _read_body(self, address: int, depth: int) -> Signature | None:
         procedure = self.program.procedure_at(self.space.linked_code(self.space.shown(address)))
@@ -211,13 +211,41 @@ class Prototypes:
             collect_facts_arg_passthru=True,
         )
         found = analysis.prototype if analysis.cc is not None else None
+        result = self._checked_result(found.returnty if found else None, function, graph)
         if not self.flow.integers and found is not None:
-            return Signature(found, analysis.cc)
-        arguments = self.flow.arguments(graph.entry)
-        result = found.returnty if found is not None else _INTEGERS[self.space.word]()
-        ours = self._signature(arguments, result, found)
-        same = found is not None and _shape(found) == _shape(ours.prototype)
-        return Signature(found, ours.convention) if same else ours
+            prototype = sim_type.SimTypeFunction(found.args, result, variadic=found.variadic)
+            return Signature(prototype.with_arch(self.space.arch), analysis.cc)
+        ours = self._signature(self.flow.arguments(graph.entry), result, found)
+        if found is not None and len(found.args) == len(ours.prototype.args):
+            # angr also sees which arguments are pointers.
+            ours.prototype.args = tuple(
+                theirs if theirs.size == our.size and _is_float(theirs) == _is_float(our) else our
+                for our, theirs in zip(ours.prototype.args, found.args, strict=True)
+            )
+        return ours
+
+    def _checked_result(self, guessed: Any, function: Any, graph: FlowGraph) -> Any:
+        """angr's guess at the result, unless the registers at the returns speak against it."""
+        flow, void = self.flow, sim_type.SimTypeBottom(label="void")
+        after = states_after_blocks(flow, graph)
+        returns = [state for at, state in after.items() if graph.blocks[at].kind == "Ijk_Ret"]
+        tails = [site for site in graph.sites if site.tail and site.returns]
+        known = [function.project.kb.functions[self.space.shown(s.callee)].prototype for s in tails if s.callee]
+        handed_on = [prototype.returnty for prototype in known if prototype is not None]
+        if not returns:
+            return handed_on[0] if handed_on else _INTEGERS[self.space.word]() if tails else void
+        sizes = [held.get(flow.result, 0) for held, unread in returns if flow.result in unread]
+        if _is_float(guessed):
+            left = not flow.floats or any(flow.floats[0] in unread for _, unread in returns)
+            if left or not sizes or any(map(_is_float, handed_on)):
+                return guessed
+        elif any(flow.result not in held for held, _ in returns):
+            return void  # some path returns without setting it
+        elif guessed is not None and not isinstance(guessed, sim_type.SimTypeBottom):
+            return guessed
+        if len(sizes) < len(returns) and not _is_float(guessed):
+            return void
+        return _INTEGERS[min(max(sizes) or self.space.word, self.space.word)]()
 
     def _at_site(
         self, function: Any, site: Site, graph: FlowGraph, prepared: dict[str, int]
@@ -254,18 +282,15 @@ class Prototypes:
     def _sparing(
         self, signature: Signature, address: int, sites: list[Site], graph: FlowGraph
     ) -> Signature:
-        """Keep the scratch registers that the caller relies on and the callee leaves alone."""
+        """Keep the scratch registers that the callee leaves alone, or that the caller relies on."""
         scratch = frozenset(signature.convention.CALLER_SAVED_REGS) & self.flow.volatile
-        if not scratch or isinstance(self._behind_stub(address), str):
+        if not scratch or self.program.stub_at(address):
             return signature
-        relied: set[str] = set()
+        kept = set(self.flow.preserved(address))
+        never_results = scratch - kept - {self.flow.result, "rdx", "edx", "r1", "xmm0", "xmm1"}
         for site in sites:
             if site.returns and not site.tail:
-                relied.update(self.flow.first_uses(graph.blocks[site.block].end, scratch, 1).widths)
-        results = frozenset(relied & {self.flow.result, "rdx", "edx", "r1", "xmm0", "xmm1"})
-        kept = (relied - results) | self.flow.preserved(address, results - {self.flow.result})
-        if not kept:
-            return signature
+                kept.update(self.flow.first_uses(graph.blocks[site.block].end, never_results, 1).widths)
         called = copy.copy(signature.convention)
         called.CALLER_SAVED_REGS = [r for r in called.CALLER_SAVED_REGS if r not in kept]
         return Signature(signature.prototype, called, signature.declared)
@@ -301,9 +326,8 @@ def _float(size: int) -> Any:
     return sim_type.SimTypeFloat() if size == 4 else sim_type.SimTypeDouble()
 
 
-def _shape(prototype: Any) -> tuple[int, int, bool]:
-    floats = sum(isinstance(kind, sim_type.SimTypeFloat) for kind in prototype.args)
-    return len(prototype.args), floats, prototype.variadic
+def _is_float(kind: Any) -> bool:
+    return isinstance(kind, sim_type.SimTypeFloat)
 
 
 def _assign(function: Any, signature: Signature) -> None:

@@ -16,6 +16,7 @@ from unforge.targets.native.engines.angr.prototypes import Prototypes
 from unforge.targets.native.engines.angr.registers import RegisterFlow
 from unforge.targets.native.engines.angr.scope import Scope
 from unforge.targets.native.engines.angr.space import AddressSpace
+from unforge.targets.native.engines.angr.tidying import tidy
 from unforge.targets.native.formats import debug_file
 from unforge.targets.native.program import Program
 
@@ -102,6 +103,7 @@ class Workbench:
         decompiler._decompile_with_cache()
         if decompiler.codegen is None:
             raise ValueError("no code was generated")
+        tidy(decompiler.codegen.cfunc)
         variables.name_variables(decompiler.codegen.cfunc, scope)
         return Recovery(scope, decompiler)
 

@@ -73,6 +73,8 @@ class RegisterFlow:
             if (block := self.block(address)) is None:
                 continue
             _note(uses, block.reads, live)
+            if block.pushed and self._passes_on_stack(block):
+                _note(uses, dict.fromkeys(block.pushed, self.space.word), live)
             uses.spills = {r: at for r, at in block.spills.items() if r in live} | uses.spills
             uses.float_sizes |= block.float_sizes
             live = live.difference(block.writes)
@@ -84,13 +86,19 @@ class RegisterFlow:
                 pending += [(successor, live) for successor in self._successors(block)]
         return uses
 
+    def _passes_on_stack(self, block: Effects) -> bool:
+        """Whether what the block pushes is an argument, and not a dead register for alignment."""
+        if block.kind != "Ijk_Call" or not self.space.arch.call_pushes_ret:
+            return False
+        return self.integers[-1] in block.writes if self.integers else block.pushed == {"edx"}
+
     def _cross_call(
         self, uses: FirstUses, target: int | None, live: frozenset[str], depth: int
     ) -> frozenset[str]:
         if target is None or not depth or not live:
             return frozenset()
         _note(uses, self.arguments(target, depth - 1).widths, live)
-        return self.preserved(target, live - {self.result})
+        return live & self.preserved(target)
 
     def _arguments(self, address: int, depth: int = _DEPTH) -> Arguments:
         if stub := self.program.stub_at(address & self._code_mask):
@@ -141,9 +149,12 @@ class RegisterFlow:
                     widths[self._tracked.get(offset, register)] = part.size
         return Arguments(widths, prototype.variadic)
 
-    def _preserved(self, address: int, registers: frozenset[str]) -> frozenset[str]:
+    def _preserved(self, callee: int | None) -> frozenset[str]:
         """Those that a small function never writes. gcc keeps values in them across its calls."""
-        pending, seen = [address], set()
+        if callee is None:
+            return frozenset()
+        registers = self.volatile
+        pending, seen = [callee], set()
         for address in pending:
             if address in seen:
                 continue

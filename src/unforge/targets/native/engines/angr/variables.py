@@ -110,7 +110,9 @@ def _register_name(function: Any, unified: Any, scope: Scope) -> str | None:
             continue
         for access in manager.get_variable_accesses(variable):
             if access.access_type == 0 and access.location.ins_addr is not None:
-                after = scope.graph.following.get(space.linked_code(access.location.ins_addr), -1)
+                after = 0
+                if write := scope.graph.instructions.get(space.linked_code(access.location.ins_addr)):
+                    after = write.address + write.size
                 names |= {
                     local.name
                     for local in scope.declarations.locals
@@ -151,7 +153,7 @@ def _frame_registers(scope: Scope) -> dict[int, int]:
     frame = {}
     for register in registers:
         held = [
-            tracker.offset_before(space.shown(at, thumb), register) for at in scope.graph.following
+            tracker.offset_before(space.shown(at, thumb), register) for at in scope.graph.instructions
         ]
         if common := Counter(offset for offset in held if offset).most_common(1):
             frame[register] = (common[0][0] + half) % (2 * half) - half
