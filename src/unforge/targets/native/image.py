@@ -61,6 +61,25 @@ class Fixup(_Row, frozen=True):
     target: int | None  # the value it holds, when that lies in this file (own exports included)
     import_name: str | None = None  # otherwise, the import whose address it holds
     addend: int = 0  # added to the import's address
+    # Only a "pointer" has a target. A "resolver" slot holds whatever the IFUNC at `addend` picks
+    # at load time, and `import_name` is that IFUNC's name if known. A "thread-local" slot holds
+    # the module number or offset of the variable `import_name`, or of one of this file's own.
+    kind: Literal["pointer", "resolver", "thread-local"] = "pointer"
+
+
+class CopiedImport(_Row, frozen=True):
+    """Another library's variable, which the loader copies into this executable."""
+
+    address: int
+    size: int
+    name: str
+
+
+class Mode(_Row, frozen=True):
+    """From `address` to the next mode, a code section holds this. Most files do not say."""
+
+    address: int
+    holds: Literal["code", "thumb", "data"]
 
 
 class CodeHint(_Row, frozen=True):
@@ -69,7 +88,8 @@ class CodeHint(_Row, frozen=True):
     address: int
     size: int  # 0 where the table gives none
     origin: str  # "unwind", "entry", "initializer", "function-starts" and the like
-    thumb: bool = False
+    thumb: bool = False  # ARM's unwind table does not tell, so there it is inferred
+    part_of: int | None = None  # set where this is no function, but a piece of the one named
 
 
 class Image(msgspec.Struct, frozen=True, kw_only=True):
@@ -88,6 +108,9 @@ class Image(msgspec.Struct, frozen=True, kw_only=True):
     fixups: list[Fixup]  # in address order
     code_hints: list[CodeHint]
     issues: list[str]  # what was damaged or could not be read
+    copied_imports: list[CopiedImport] = []
+    modes: list[Mode] = []  # in address order
+    global_pointer: int | None = None  # the GOT on x86 and ARM, or the value of gp or the TOC
 
 
 class LoadOptions(msgspec.Struct, frozen=True):

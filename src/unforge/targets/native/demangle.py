@@ -1,0 +1,28 @@
+"""Readable forms of C++ (Itanium and MSVC) and Rust (legacy and v0) names."""
+
+import re
+
+_RUST_LEGACY = re.compile(r"(.*)::h[0-9a-f]{16}(?: \(\..*\))?")
+_RUST_ESCAPE = re.compile(r"\$(SP|BP|RF|LT|GT|LP|RP|C|u[0-9a-f]{2,4})\$")
+_RUST_SIGNS = dict(zip(("SP", "BP", "RF", "LT", "GT", "LP", "RP", "C"), "@*&<>(),", strict=True))
+# The demangler recurses, and back references can make its output grow exponentially.
+_LONGEST_NAME = 4096
+
+
+def demangle(name: str) -> str | None:
+    """The name as its source spells it, or None if it is not mangled."""
+    if not name.startswith(("_Z", "_R", "?")) or len(name) > _LONGEST_NAME or not name.isascii():
+        return None
+    import pydemumble
+
+    readable: str = pydemumble.demangle(name)
+    if not readable or readable == name:
+        return None
+    if name.startswith("_ZN") and (rust := _RUST_LEGACY.fullmatch(readable)):
+        path = re.sub(r"(^|::)_\$", r"\1$", rust[1]).replace("..", "::")
+        return _RUST_ESCAPE.sub(lambda m: _RUST_SIGNS.get(m[1]) or _character(m[1][1:]), path)
+    return readable
+
+
+def _character(code: str) -> str:
+    return chr(int(code, 16)).encode("utf-8", "replace").decode()
