@@ -1,24 +1,26 @@
-"""The arguments of calls whose callee cannot tell: by pointer, to unknown imports, or variadic."""
+"""The arguments of calls whose callee cannot tell: by pointer, or to unknown imports."""
 
 import re
-from typing import Any
 
-from angr import sim_type
-
+from unforge.targets.native.engines.angr.effects import Effects
 from unforge.targets.native.engines.angr.graph import FlowGraph
 from unforge.targets.native.engines.angr.registers import RegisterFlow
 
-_CONVERSION = re.compile(
-    r"%(?P<flags>[-+ #0'!,]*(?:\*|\d+)?(?:\.(?:\*|\d*))?)"
-    r"(?P<length>(?:hh|h|ll|l|L|q|j|z|t|I64|I32|I)(?=[diouxXnfFeEgGaAcs\[]))?"
-    r"(?P<letter>\[\^?.[^\]]*\]|[A-Za-z%])"
-)
+_CANARY_CHECK = re.compile(r"(sub|xor|cmp) [er]ax, .*[fg]s:.*|mov [er]ax, .*[fg]s:\[0x(28|14)\]")
+
+FROM_CALL = "from a call"  # among the unread: the result register holds what a callee left there
 
 type _State = tuple[dict[str, int], frozenset[str]]  # what holds a value, and what is unread
 
 
-def states_after_blocks(flow: RegisterFlow, graph: FlowGraph) -> dict[int, _State]:
-    """The registers that hold a value on every path, and those set and not yet read on some."""
+def states_after_blocks(
+    flow: RegisterFlow, graph: FlowGraph, results: dict[int | None, int]
+) -> dict[int, _State]:
+    """The registers that hold a value on every path, and those set and not yet read on some.
+
+    `results` gives the size of each callee's result, where that is not one word.
+    """
+    failures = {site.block for site in graph.sites if _is_protector_failure(flow, site.callee)}
     calls = {site.block: site.callee for site in graph.sites if not site.tail}
     before: dict[int, _State] = {graph.entry: (flow.arguments(graph.entry).widths, frozenset())}
     after: dict[int, _State] = {}
@@ -26,12 +28,16 @@ def states_after_blocks(flow: RegisterFlow, graph: FlowGraph) -> dict[int, _Stat
     while pending:
         address = pending.pop()
         block, (held, unread) = graph.blocks[address], before[address]
-        state = after[address] = held | block.writes, (unread - block.all_reads) | block.unread
+        used = block.all_reads | ({FROM_CALL} if flow.result in block.writes else set())
+        state = after[address] = held | block.writes, (unread - used) | block.unread
         if address in calls:
             kept = flow.preserved(calls[address])
             held = {name: width for name, width in state[0].items() if name in kept}
-            result = {} if flow.result in kept else {flow.result: flow.space.word}
-            state = held | result, frozenset()
+            size = 0 if flow.result in kept else results.get(calls[address], flow.space.word)
+            result = {flow.result: size} if size else {}
+            state = held | result, frozenset([flow.result, FROM_CALL] if size else [])
+        elif failures.intersection(graph.successors[address]) and _holds_canary(graph, block):
+            state = {r: size for r, size in state[0].items() if r != flow.result}, frozenset()
         for successor in graph.successors[address]:
             old = before.get(successor)
             new = state if old is None else _meet(old, state)
@@ -43,7 +49,7 @@ def states_after_blocks(flow: RegisterFlow, graph: FlowGraph) -> dict[int, _Stat
 
 def prepared_registers(flow: RegisterFlow, graph: FlowGraph) -> dict[int, dict[str, int]]:
     """For each call's block, the argument registers that were set for it, with their widths."""
-    after = states_after_blocks(flow, graph)
+    after = states_after_blocks(flow, graph, {})
     prepared = {}
     for site in graph.sites:
         block = graph.blocks[site.block]
@@ -54,6 +60,17 @@ def prepared_registers(flow: RegisterFlow, graph: FlowGraph) -> dict[int, dict[s
             held = {name: width for name, width in held.items() if name not in later}
         prepared[site.block] = _arguments(flow, held, unread, block.steering)
     return prepared
+
+
+def _is_protector_failure(flow: RegisterFlow, callee: int | None) -> bool:
+    stub = flow.program.stub_at(callee) if callee else None
+    return "stack_chk_fail" in (stub.name if stub else flow.program.name_at(callee or 0) or "")
+
+
+def _holds_canary(graph: FlowGraph, block: Effects) -> bool:
+    """Whether the stack protector's check is done in the result register, which is then free."""
+    before = [at for at in range(block.last - 32, block.last) if at in graph.instructions]
+    return any(_CANARY_CHECK.fullmatch(graph.instructions[at].text) for at in before[-3:])
 
 
 def _meet(old: _State, other: _State) -> _State:
@@ -81,26 +98,3 @@ def _arguments(
     return widths
 
 
-def format_arguments(text: str, scans: bool, windows: bool) -> list[Any]:
-    """The types that a printf or scanf format asks for. An unknown letter takes one word."""
-    pointer = sim_type.SimTypePointer(sim_type.SimTypeBottom(label="void"))
-    kinds = []
-    for conversion in _CONVERSION.finditer(text):
-        letter, length = conversion["letter"], conversion["length"]
-        stars = conversion["flags"].count("*")
-        if letter == "%" or (letter == "m" and not scans) or (scans and stars):
-            continue
-        kinds += [sim_type.SimTypeInt()] * stars
-        if letter == "s" and not length:
-            kinds.append(sim_type.SimTypePointer(sim_type.SimTypeChar()))
-        elif scans or letter not in "diouxXcfFeEgGaA":
-            kinds.append(pointer)
-        elif letter in "fFeEgGaA":
-            kinds.append(sim_type.SimTypeDouble())
-        elif length in ("ll", "q", "j", "I64"):
-            kinds.append(sim_type.SimTypeLongLong(letter in "di"))
-        elif length in ("z", "t", "I") or (length == "l" and not windows):
-            kinds.append(sim_type.SimTypeLong(letter in "di"))
-        else:
-            kinds.append(sim_type.SimTypeInt(letter in "dic"))
-    return kinds

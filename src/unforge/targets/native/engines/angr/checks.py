@@ -7,8 +7,8 @@ from angr.analyses.decompiler.structured_codegen import c
 
 from unforge.targets.native.code.model import Block
 from unforge.targets.native.engines.angr.recovery import Recovery
-from unforge.targets.native.engines.angr.tidying import unset_variables
 from unforge.targets.native.engines.angr.text import Line
+from unforge.targets.native.engines.angr.tidying import unset_variables
 
 _PROTECTORS = ("stack_chk_fail", "stack_chk_fail_local", "security_check_cookie")
 _MOST_LISTED = 8

@@ -10,6 +10,7 @@ from unforge.targets.native.engines.angr.space import AddressSpace
 
 _LONGEST_LITERAL = 4096
 _SURELY_TEXT = 4  # fewer characters may as well be the start of a table of numbers
+_SMALL = 0x10000
 _CONTROLS = frozenset("\t\n\r\a\b\f\v\x1b")
 
 
@@ -49,6 +50,15 @@ def _is_text(text: str) -> bool:
     return all(character.isprintable() or character in _CONTROLS for character in text)
 
 
+def is_address(scope: Scope, constant: Any) -> bool:
+    """Whether there is a sign, beyond its size, that this number is an address."""
+    if not isinstance(constant.value, int):
+        return False
+    address = scope.space.linked(constant.value)
+    named = constant.value >= _SMALL and scope.space.data_symbol_at(address)
+    return address in scope.graph.addresses_taken or bool(named)
+
+
 def constant_reference(generator: Any, constant: Any, expected: Any) -> tuple[Any, Any] | None:
     """The type and the referent with which to print a constant, if it is one of these."""
     scope: Scope = generator.project.scope
@@ -57,7 +67,7 @@ def constant_reference(generator: Any, constant: Any, expected: Any) -> tuple[An
         return None
     address, code = space.linked(constant.value), space.linked_code(constant.value)
     # Firmware may be loaded so low that any small number is an address.
-    if constant.value < 0x10000 and address not in scope.graph.addresses_taken:
+    if constant.value < _SMALL and address not in scope.graph.addresses_taken:
         return None
 
     def pointer(target: Any) -> Any:

@@ -8,22 +8,22 @@ from typing import Any
 
 from angr import ailment, sim_type
 from angr.analyses import s_propagator
-from angr.analyses.decompiler.region_simplifiers.loop import LoopSimplifier
 from angr.analyses.decompiler import structurer_nodes as nodes
-from angr.analyses.s_liveness import SLivenessAnalysis
-from angr.utils import ssa
-from angr.utils.ail import is_phi_assignment
 from angr.analyses.decompiler.callsite_maker import CallSiteMaker
 from angr.analyses.decompiler.clinic import Clinic
+from angr.analyses.decompiler.expression_narrower import EffectiveSizeExtractor
+from angr.analyses.decompiler.region_simplifiers.loop import LoopSimplifier
 from angr.analyses.decompiler.structured_codegen import c
+from angr.analyses.s_liveness import SLivenessAnalysis
 from angr.analyses.typehoon.typehoon import Typehoon
 from angr.calling_conventions import SimRegArg
+from angr.utils import ssa
+from angr.utils.ail import is_phi_assignment
 
 from unforge.targets.native.engines.angr import variables
-from unforge.targets.native.engines.angr.call_sites import format_arguments
-from unforge.targets.native.engines.angr.constants import constant_reference, literal_at
-from unforge.targets.native.engines.angr.prototypes import register_types
+from unforge.targets.native.engines.angr.constants import constant_reference, is_address
 from unforge.targets.native.engines.angr.scope import Scope
+from unforge.targets.native.engines.angr.variadic import unnamed_arguments
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,7 @@ class Patch:
 
 
 PATCHES: dict[str, Patch] = {}
+_SURELY_AN_ADDRESS = 0x400000  # as angr has it
 
 
 def _replaces[F: Callable[..., Any]](owner: Any, attribute: str) -> Callable[[F], F]:
@@ -103,8 +104,8 @@ def calls_through_pointers(clinic: Any, original: Any, graph: Any) -> Any:
 def calls_use_their_registers(clinic: Any, original: Any, graph: Any) -> Any:
     """Say before SSA which registers each call reads and sets.
 
-    angr says so afterwards, having cut a parameter to the bytes that are read elsewhere, and
-    having taken the integer register for the result of a tail call that returns a float.
+    angr says so afterwards, having taken the integer register for the result of a tail call that
+    returns a float, and having overwritten that register at a call that leaves it alone.
     """
     graph, arch = original(clinic, graph), clinic.project.arch
     for block in graph:
@@ -135,31 +136,17 @@ def calls_use_their_registers(clinic: Any, original: Any, graph: Any) -> Any:
     return graph
 
 
+@_replaces(EffectiveSizeExtractor, "_handle_call_args")
+def arguments_keep_their_width(extractor: Any, original: Any, *arguments: Any) -> None:
+    """angr makes a variable a char if one byte is tested, though all of it is passed to a call."""
+    extractor._ignore_call_args = False
+    original(extractor, *arguments)
+
+
 @_replaces(CallSiteMaker, "_determine_variadic_arguments")
 def variadic_arguments(maker: Any, original: Any, callee: Any, called: Any, call: Any) -> list[Any]:
     """angr passes nothing after the named arguments unless the callee's name holds "printf"."""
-    scope: Scope = maker.project.scope
-    space, prototype = scope.space, callee.prototype
-    text = None
-    if prototype.args:
-        place = called.arg_locs(prototype)[-1]
-        if isinstance(place, SimRegArg):
-            value = (maker._resolve_register_argument(place) or [None])[0]
-        else:
-            value = maker._resolve_stack_argument(call, place, called)[1]
-        if call.args and len(call.args) >= len(prototype.args):
-            value = call.args[len(prototype.args) - 1]
-        if isinstance(value, ailment.Expr.Const) and isinstance(value.value, int):
-            text = literal_at(space, space.linked(value.value), expected=True)
-    if text is not None and ("%" in text.text or "printf" in callee.name):
-        windows = space.program.image.format == "pe"
-        kinds = format_arguments(text.text, "scanf" in callee.name, windows)
-    else:
-        site = space.linked(call.tags["ins_addr"])
-        blocks = [each.block for each in scope.graph.sites if each.instruction == site]
-        prepared = scope.prepared[blocks[0]] if blocks else {}
-        kinds = register_types(scope.prototypes.flow, prepared)[len(prototype.args) :]
-    return [kind.with_arch(space.arch) for kind in kinds]
+    return unnamed_arguments(maker, callee, called, call)
 
 
 @_replaces(c.CStructuredCodeGenerator, "_handle_Expr_Const")
@@ -167,6 +154,7 @@ def literals_and_function_names(
     generator: Any, original: Any, constant: Any, type_: Any = None, **options: Any
 ) -> Any:
     """angr knows only the strings and functions that a pass over the whole program has found."""
+    generator.min_data_addr = 1 if is_address(generator.project.scope, constant) else _SURELY_AN_ADDRESS
     if not options.get("reference_values") and (
         found := constant_reference(generator, constant, type_)
     ):

@@ -12,7 +12,7 @@ from angr import sim_type
 from angr.analyses.calling_convention import CallingConventionAnalysis, FactCollector
 from angr.knowledge_plugins.functions.function import PrototypeSource
 
-from unforge.targets.native.engines.angr.call_sites import prepared_registers, states_after_blocks
+from unforge.targets.native.engines.angr.call_sites import FROM_CALL, prepared_registers, states_after_blocks
 from unforge.targets.native.engines.angr.conventions import X86Registers, convention, for_tail_call
 from unforge.targets.native.engines.angr.declarations import Declarations
 from unforge.targets.native.engines.angr.graph import FlowGraph, Site, add_function, flow_graph
@@ -129,8 +129,12 @@ class Prototypes:
         if (may_use_stack or result is None) and depth and target != graph.entry:
             body = self._from_body(target, depth - 1)
         if not integers or (may_use_stack and body):
-            if body is None or result is None or not integers:
+            if body is None or result is None:
                 return body
+            if not integers:  # x87 results are not followed, so a float from the body stands
+                kind = body.prototype.returnty if _is_float(body.prototype.returnty) else result
+                prototype = sim_type.SimTypeFunction(body.prototype.args, kind, variadic=body.prototype.variadic)
+                return Signature(prototype.with_arch(self.space.arch), body.convention)
             return self._signature(arguments, result, body.prototype)
         word = _INTEGERS[self.space.word]()
         return self._signature(arguments, result or (body.prototype.returnty if body else word))
@@ -227,25 +231,32 @@ class Prototypes:
     def _checked_result(self, guessed: Any, function: Any, graph: FlowGraph) -> Any:
         """angr's guess at the result, unless the registers at the returns speak against it."""
         flow, void = self.flow, sim_type.SimTypeBottom(label="void")
-        after = states_after_blocks(flow, graph)
+        callees = {s.callee for s in graph.sites if s.callee not in (None, graph.entry)}
+        prototypes = {at: function.project.kb.functions[self.space.shown(at or 0)].prototype for at in callees}
+        results = {at: each.returnty or void for at, each in prototypes.items() if each is not None}
+        sizes = {at: 0 if _is_float(kind) else (kind.size or 0) // 8 for at, kind in results.items()}
+        after = states_after_blocks(flow, graph, sizes)
         returns = [state for at, state in after.items() if graph.blocks[at].kind == "Ijk_Ret"]
-        tails = [site for site in graph.sites if site.tail and site.returns]
-        known = [function.project.kb.functions[self.space.shown(s.callee)].prototype for s in tails if s.callee]
-        handed_on = [prototype.returnty for prototype in known if prototype is not None]
-        if not returns:
-            return handed_on[0] if handed_on else _INTEGERS[self.space.word]() if tails else void
-        sizes = [held.get(flow.result, 0) for held, unread in returns if flow.result in unread]
-        if _is_float(guessed):
-            left = not flow.floats or any(flow.floats[0] in unread for _, unread in returns)
-            if left or not sizes or any(map(_is_float, handed_on)):
-                return guessed
-        elif any(flow.result not in held for held, _ in returns):
-            return void  # some path returns without setting it
-        elif guessed is not None and not isinstance(guessed, sim_type.SimTypeBottom):
-            return guessed
-        if len(sizes) < len(returns) and not _is_float(guessed):
+        word = _INTEGERS[self.space.word]()
+        handed_on = [results.get(s.callee, word) for s in graph.sites if s.tail and s.returns]
+        if any(map(_is_void, handed_on)) or not (returns or handed_on):
             return void
-        return _INTEGERS[min(max(sizes) or self.space.word, self.space.word)]()
+        if not returns or _is_float(next(iter(handed_on), None)):
+            return handed_on[0]
+        left = [held.get(flow.result, 0) for held, unread in returns if flow.result in unread]
+        always_set = all(flow.result in held for held, _ in returns)
+        if _is_float(guessed):
+            unread = not flow.floats or any(flow.floats[0] in unread for _, unread in returns)
+            computes = any(block.float_sizes for block in graph.blocks.values())
+            if unread or any(map(_is_float, results.values())) or (computes and not left):
+                return guessed
+            guessed = word if left else void
+        meant = len(left) == len(returns) or all(FROM_CALL in unread for _, unread in returns)
+        if not always_set or (_is_void(guessed) and not meant):
+            return void
+        if not _is_void(guessed):
+            return guessed
+        return _INTEGERS.get(min(max(left, default=8), self.space.word), type(word))()
 
     def _at_site(
         self, function: Any, site: Site, graph: FlowGraph, prepared: dict[str, int]
@@ -324,6 +335,10 @@ def register_types(flow: RegisterFlow, widths: dict[str, int]) -> list[Any]:
 
 def _float(size: int) -> Any:
     return sim_type.SimTypeFloat() if size == 4 else sim_type.SimTypeDouble()
+
+
+def _is_void(kind: Any) -> bool:
+    return kind is None or isinstance(kind, sim_type.SimTypeBottom)
 
 
 def _is_float(kind: Any) -> bool:

@@ -37,26 +37,30 @@ def _identity(node: Any) -> Any:
 
 
 def _drop_saved_registers(function: Any) -> None:
-    """A push outside the prologue shows as `slot = register`, of which neither has another use."""
-    uses = Counter(_identity(node) for node in nodes_of(function) if isinstance(node, c.CVariable))
+    """A stray push shows as `slot = register`, and a frame record as `slot = &other`."""
+    nodes = nodes_of(function)
+    uses = Counter(_identity(node) for node in nodes if isinstance(node, c.CVariable))
     unset = set(unset_variables(function))
-    saves = [
-        node
-        for node in dict.fromkeys(nodes_of(function))
-        if isinstance(node, c.CAssignment)
-        and isinstance(node.lhs, c.CVariable)
-        and isinstance(node.rhs, c.CVariable)
-        and isinstance(node.lhs.variable, SimStackVariable)
-        and _identity(node.rhs) in unset
-    ]
-    writes = Counter(_identity(save.lhs) for save in saves)
-    dropped = [save for save in saves if uses[_identity(save.lhs)] == writes[_identity(save.lhs)]]
+    saves = {}
+    for node in nodes:
+        if isinstance(node, c.CAssignment) and _is_slot(node.lhs):
+            source = node.rhs
+            if isinstance(source, c.CUnaryOp) and source.op == "Reference" and _is_slot(source.operand):
+                if source.operand.variable.offset >= 0:
+                    saves[id(node)] = _identity(node.lhs), _identity(source.operand)
+            elif isinstance(source, c.CVariable) and _identity(source) in unset:
+                saves[id(node)] = _identity(node.lhs), _identity(source)
+    writes = Counter(slot for slot, _ in saves.values())
+    dropped = {key: pair for key, pair in saves.items() if uses[pair[0]] == writes[pair[0]]}
     if dropped:
-        _Dropper({id(save) for save in dropped}).handle(function)
+        _Dropper(set(dropped)).handle(function)
         left = {_identity(node) for node in nodes_of(function) if isinstance(node, c.CVariable)}
-        gone = {_identity(side) for save in dropped for side in (save.lhs, save.rhs)} - left
-        for variable in gone:
+        for variable in {each for pair in dropped.values() for each in pair} - left:
             function.unified_local_vars.pop(variable, None)
+
+
+def _is_slot(node: Any) -> bool:
+    return isinstance(node, c.CVariable) and isinstance(node.variable, SimStackVariable)
 
 
 class _Dropper(c.CStructuredCodeWalker):  # type: ignore[misc]
@@ -73,9 +77,7 @@ def _wrapped(operand: Any, comparison: Any) -> Any:
     kind = operand.type if isinstance(operand, c.CBinaryOp) and operand.op in ("Add", "Sub") else None
     if comparison.signed is None or not isinstance(kind, sim_type.SimTypeChar | sim_type.SimTypeShort):
         return operand
-    narrow = operand.codegen.default_simtype_from_bits(kind.size, signed=comparison.signed)
-    if isinstance(narrow, sim_type.SimTypeChar):  # angr prints both kinds as "char"
-        narrow.label = "signed char" if comparison.signed else "unsigned char"
+    narrow = sim_type.SimTypeNum(kind.size, signed=comparison.signed)
     return c.CTypeCast(kind, narrow, operand, codegen=operand.codegen)
 
 
