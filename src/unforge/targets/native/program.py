@@ -187,6 +187,16 @@ class Program:
         prefix = "sub" if self.memory.is_code(address) else "g"
         return self.name_at(address) or f"{prefix}_{address:x}"
 
+    def describe(self, address: int) -> str | None:
+        """The name of what starts here, be it a function, a stub, an import's slot or a variable."""
+        if stub := self.stub_at(address):
+            return stub.name
+        procedure = self.procedure_at(address)
+        if procedure and address in (procedure.address, procedure.address + procedure.thumb):
+            return procedure.name
+        fixup = self.fixup_at(address) if self.memory.is_slot(address) else None
+        return (fixup and fixup.import_name) or self.name_at(address)
+
     def address_of(self, name: str) -> int | None:
         """The address of an exact name, `sub_<hex>` or `g_<hex>`. Of several, the exported one."""
         if (address := self._addresses.get(name)) is not None:

@@ -47,9 +47,9 @@ def _starts_in_tables(memory: Memory) -> dict[int, _Start]:
     for address, size, origin, thumb in rows:
         start = starts.get(address)
         if start is None:
-            silent = origin.startswith("unwind") and not thumb  # such tables omit the Thumb bit
+            silent = origin == "unwind" and image.machine == "arm"  # it omits the Thumb bit
             start = starts[address] = _Start(origin, thumb=None if silent else thumb)
-        elif start.thumb is None and not origin.startswith("unwind"):
+        elif start.thumb is None and origin != "unwind":
             start.thumb = thumb
         if size and not start.size:
             start.size, start.declared = size, True
@@ -59,7 +59,7 @@ def _starts_in_tables(memory: Memory) -> dict[int, _Start]:
         end = memory.code_end(address)
         if end is None or (address < stubs_end and memory.in_stub_section(address)):
             continue
-        if address < covered and start.origin.startswith("unwind"):
+        if address < covered and start.origin == "unwind":
             continue  # one function may have several unwind records
         start.size = min(start.size, end - address)
         kept[address], covered = start, max(covered, address + start.size)
@@ -78,6 +78,7 @@ class _Sweep:
         self._callers: dict[int, set[int]] = {}
         self._returning: dict[int, bool] = {}
         self._named: dict[int, tuple[str, bool | None]] = {}  # how, and whether as Thumb
+        self._firm: set[int] = set()  # those named by more than a number that looks right
         self._budget = MOST_INSTRUCTIONS
 
     def run(self) -> list[str]:
@@ -134,6 +135,7 @@ class _Sweep:
                 if not self._arm:
                     self._named[target] = ("call", None)
         pointers = [f.target for f in memory.image.fixups if f.target is not None]
+        self._firm.update(self._named, (pointer & ~self._arm for pointer in pointers))
         if memory.absolute and not (memory.image.format == "pe" and pointers):
             found = scans.matches(memory, memory.data, scans.pointer_scan(memory), gaps)
             pointers += scans.addresses(found[1])
@@ -205,7 +207,7 @@ class _Sweep:
             skipped = next(
                 (n for n in range(min(skipped, 32)) if self._called(position + n)), skipped
             )
-            if skipped or position % dialect.alignment:
+            if skipped or position % self._dialect(self._arm).alignment:
                 position += skipped or 1
             elif size := self._stub_size(position):
                 self._add(position, "gap", thumb)
@@ -249,8 +251,11 @@ class _Sweep:
             return False
         if any(previous < target < end for target in extent.jumps_out):
             return True
-        adjoins = address == end and address % (16 if self._dialect(False).alignment == 1 else 64)
-        return earlier.open_ended and bool(adjoins) and not self._is_clear_start(address)
+        if address != end or self._is_clear_start(address):
+            return False
+        # After a last call, code that calls on without a frame of its own is no new function.
+        misplaced = address % 16 if self._dialect(False).alignment == 1 else extent.calls
+        return earlier.unread_table or (earlier.ends_in_call and bool(misplaced))
 
     def _is_clear_start(self, address: int) -> bool:
         head = self._memory.stored(address, 12)
@@ -269,7 +274,7 @@ class _Sweep:
 
     def _measure(self, address: int, thumb: bool) -> Extent:
         dialect, limit = self._dialect(thumb), self._limit(address)
-        extent = measure(self._memory, dialect, address, limit, self._returns, self._named)
+        extent = measure(self._memory, dialect, address, limit, self._returns, self._firm)
         self._budget -= extent.instructions + 16
         return extent
 

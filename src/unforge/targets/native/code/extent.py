@@ -20,7 +20,8 @@ class Extent(msgspec.Struct, gc=False):
     jumps_out: list[int]
     sound: bool  # it reads as a compiler's work, and every path comes to a proper end
     returns: bool
-    open_ended: bool  # code after it may be its own: it has an unread table, or ends in a call
+    unread_table: bool
+    ends_in_call: bool
     instructions: int
 
 
@@ -53,6 +54,7 @@ def measure(
         flow = Flow(memory, dialect, [(start, limit - start)], continues)
         flow.follow(start)
         read_tables(flow)
+        flow.mark_constants(8)
         callee = _tail_callee(flow, named)
         if callee is None:
             return _extent(flow)
@@ -92,6 +94,8 @@ def _extent(flow: Flow) -> Extent:
     odd = sum(map(dialect.is_implausible, instructions.values()))
     targets = [target for target, _ in calls] + jumps_out
     sound = bool(instructions) and not (spills or flow.undecodable or odd * 50 > len(instructions))
+    if dialect.literal_pools and not dialect.thumb:  # no function starts under a condition
+        sound &= flow.memory.number_at(flow.entry, 4) not in range(0xE000_0000)
     closing = flow.transfers.get(last.address) if last else None
     return Extent(
         min(end, sum(flow.spans[0])),
@@ -99,8 +103,8 @@ def _extent(flow: Flow) -> Extent:
         jumps_out,
         sound and all(map(flow.memory.is_code, targets)),
         leaves or spills or bool(jumps_out or flow.undecodable),
-        any(_may_be_table(flow, site) for site in flow.indirect_jumps())
-        or (closing is not None and closing.kind == "call"),
+        any(_may_be_table(flow, site) for site in flow.indirect_jumps()),
+        closing is not None and closing.kind == "call",
         len(instructions),
     )
 

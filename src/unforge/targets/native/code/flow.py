@@ -57,6 +57,23 @@ class Flow:
         for target in inside:
             self.follow(target)
 
+    def mark_constants(self, most: int) -> None:
+        """Mark what ARM code reaches by `adr`, since data there decodes as plausible code."""
+        for instruction in self.instructions.values() if self.dialect.literal_pools else ():
+            if instruction.mnemonic.startswith("adr") or ", pc, #" in instruction.operands:
+                values = Values(self.memory, self.dialect, {})
+                start = values.of(values.enter(instruction).address)
+                if (
+                    not start
+                    or start % 4
+                    or self.dialect.prologue.match(self.memory.stored(start, 4))
+                ):
+                    continue
+                for address in range(start, start + most):
+                    if address in self.instructions or not self.holds(address):
+                        break
+                    self.data.add(address)
+
     def leftovers(self) -> Iterator[int]:
         """The start of each stretch that is not yet code, data or padding, as they are taken in."""
         for address, size in self.spans:

@@ -113,19 +113,7 @@ class _Lister:
 
     def _follow_leftovers(self) -> None:
         flow = self._flow
-        if flow.dialect.literal_pools:
-            # Constants that ARM code reaches by `adr` would decode as plausible instructions.
-            bodies, _ = flow.blocks()
-            for body in bodies.values():
-                values = Values(flow.memory, flow.dialect, {})
-                for instruction, effect in flow.walk(body, values):
-                    near = (
-                        instruction.mnemonic.startswith("adr") or ", pc, #" in instruction.operands
-                    )
-                    start = values.of(effect.address) if near else None
-                    while start and flow.holds(start) and start not in flow.instructions:
-                        flow.data.add(start)
-                        start += 1
+        flow.mark_constants(self._procedure.size)
         before = len(flow.instructions)
         for root in flow.leftovers():
             trial = flow.dialect.decode(flow.memory.stored(root, 32), root, 2)
@@ -215,6 +203,8 @@ class _Lister:
                     reference = DataReference(site, self._even(held), "address", 0, int(address))
                     self._references.append(reference)
                     return
+                if pooled and instruction.mnemonic.startswith("ldr"):
+                    return  # a number, or an offset that a later instruction completes
         if address == memory.global_offset_table and effect.access == "address":
             return
         target = self._even(address) if effect.access == "address" else int(address)

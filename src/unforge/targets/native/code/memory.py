@@ -12,6 +12,10 @@ from unforge.targets.native.image import Fixup, Image, Section, Segment
 
 _STUB_SECTION = re.compile(r"\.i?plt(\..*)?|\.MIPS\.stubs|.*__(auth_stubs|stubs|stub_helper)")
 _SLOT_SECTION = re.compile(r"\.got(\.plt)?|\.idata|.*__(got|auth_got|[ln][al]_symbol_ptr)")
+_METADATA_SECTION = re.compile(
+    r"\.(dynsym|dynstr|dynamic|hash|rela?\..*|gnu\..*|note.*|eh_frame.*|gcc_except_table|ARM\.ex.*"
+    r"|[px]data|reloc)|.*__(unwind_info|eh_frame|gcc_except_tab)"
+)
 _TEXT = re.compile(rb"[\t\n\r\x07\x08\x0b\x0c\x1b\x20-\x7e\x80-\xf4]*\0")
 _WIDE_TEXT = re.compile(rb"(?:[\t\n\r\x20-\x7e]\0){3,}(?=\0\0)")
 _LONGEST_STRING = 16384
@@ -118,6 +122,11 @@ class Memory:
         fixup = self.fixup_at(address)
         return fixup is not None and fixup.import_name is not None
 
+    def _is_metadata(self, address: int) -> bool:
+        """Whether this is in a table for the loader or the unwinder, not the program's own data."""
+        section = self.section_at(address)
+        return section is not None and _METADATA_SECTION.fullmatch(section.name) is not None
+
     def is_code(self, address: int) -> bool:
         return self.code_end(address) is not None
 
@@ -139,6 +148,7 @@ class Memory:
     def data(self) -> list[Span]:
         """Where pointers may be stored. Firmware mixes them with its code."""
         spans = [(s.address, s.size) for s in self._sections if not s.code]
+        spans = [span for span in spans if not self._is_metadata(span[0])]
         return self._in_file(spans or [(s.address, s.size) for s in self._segments])
 
     @cached_property

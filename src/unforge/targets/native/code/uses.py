@@ -1,0 +1,219 @@
+"""The search behind find_references."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import msgspec
+import numpy as np
+
+from unforge.core.worker_main import report_progress
+from unforge.targets.native.code import scans
+from unforge.targets.native.code.callers import branch_sites, by_procedure, operand_sites
+from unforge.targets.native.code.model import Listing, Procedure, Span
+from unforge.targets.native.code.subjects import Subject
+
+if TYPE_CHECKING:
+    from unforge.targets.native.program import Program
+
+_LONGEST_RELATIVE_TABLE = 2048
+_UNTERMINATED_STRINGS = (b"/rustc/", b"\xff Go buildinf:")
+
+
+class Use(msgspec.Struct, frozen=True, gc=False):
+    site: int
+    kind: str
+    target: int | None  # None for an import that has no slot, or an unresolved call
+    via: int | None = None
+    name: str | None = None
+
+
+def uses_in(program: "Program", listing: Listing, jumps: bool) -> Iterator[Use]:
+    """All that a function refers to. With `jumps`, its branches within itself too."""
+    for call in listing.calls:
+        kind = "tail-call" if call.tail else "call"
+        if call.site in listing.unresolved_jumps:
+            kind = "jump"
+        yield Use(call.site, kind, call.target, call.via, call.name)
+    for table in listing.jump_tables:
+        for target in sorted(set(table.targets)):
+            yield Use(table.site, "jump-table", target, table.address)
+    for reference in listing.references:
+        yield Use(reference.site, reference.access, reference.target, reference.via)
+    if jumps and listing.instructions:
+        procedure = program.procedure_at(listing.instructions[0].address)
+        dialect = program.dialect(bool(procedure and procedure.thumb))
+        calls = {call.site for call in listing.calls}
+        for instruction in listing.instructions:
+            transfer = dialect.transfer(instruction)
+            if transfer and transfer.target is not None and instruction.address not in calls:
+                yield Use(instruction.address, "jump", transfer.target)
+
+
+def uses_from(program: "Program", subject: Subject) -> tuple[list[Use], list[str]]:
+    """What a function, an instruction or a variable refers to, and why that may not be all."""
+    if procedure := program.procedure_at(subject.address):
+        listing, whole = program.listing(procedure), subject.kind == "function"
+        uses = uses_in(program, listing, jumps=not whole)
+        return [use for use in uses if whole or use.site == subject.address], listing.issues
+    memory = program.memory
+    known = subject.size > 1 or subject.kind != "data"
+    span = (subject.address, subject.size if known else memory.word)
+    everywhere = [(segment.address, segment.size) for segment in program.image.segments]
+    fixups = memory.fixups_in(span[0], sum(span))
+    uses = [Use(f.address, "pointer", f.target, name=f.import_name) for f in fixups]
+    uses += _plain_pointers(program, [span], everywhere) if subject.kind != "string" else []
+    return uses, [] if known else ["Its size is unknown, so only its first word was read."]
+
+
+def uses_of(
+    program: "Program", wanted: list[Subject], most_bytes: int
+) -> tuple[list[Use], list[str]]:
+    """What refers to the subjects, and why that may not be all."""
+    memory = program.memory
+    arm = program.image.machine == "arm"
+    spans = [(s.address, s.size + (arm and s.kind in ("function", "code"))) for s in wanted]
+    ranges = _Ranges(spans)
+    imports = {subject.name for subject in wanted if subject.kind == "import"}
+
+    pointing = [f for f in program.image.fixups if f.target is not None and f.target in ranges]
+    slots = [(f.address, 1) for f in pointing if memory.is_slot(f.address)]
+    uses = [Use(f.address, "pointer", f.target) for f in pointing if _is_data(program, f.address)]
+    uses += _plain_pointers(program, memory.data, spans)
+    uses += [
+        Use(s.address, "pointer", None, name=s.name)
+        for s in wanted
+        if s.kind == "import" and not memory.is_slot(s.address)
+    ]
+    called = [s.address for s in wanted if s.kind in ("function", "code", "import")]
+    stubs = {stub for address in called for stub in program.stubs_to(address)}
+    entries = [(address, 1) for address in sorted({*called, *stubs})]
+    tables = _relative_tables(program, [(s.address, s.size) for s in wanted if s.kind == "string"])
+
+    operands = [*spans, *slots, *entries, *((table, 1) for table in tables)]
+    sites = operand_sites(program, operands) + (branch_sites(program, entries) if entries else [])
+    candidates = by_procedure(program, [*sites, *(s.address for s in wanted if s.kind == "code")])
+    searched = _within_budget(sorted(candidates, key=lambda p: p.address), most_bytes)
+    doubtful = 0
+    for done, procedure in enumerate(searched):
+        if done % 100 == 99:
+            report_progress("Reading functions", done, len(searched))
+        listing = program.listing(procedure)
+        doubtful += bool(listing.issues)
+        for use in uses_in(program, listing, any(s.kind == "code" for s in wanted)):
+            if use.target is None:
+                if use.name is not None and use.name in imports:
+                    uses.append(use)
+            elif use.target in ranges or (
+                use.via is not None and use.via in ranges and use.kind != "jump-table"
+            ):
+                uses.append(use)
+            elif use.target in stubs and (stub := program.stub_at(use.target)):
+                uses.append(Use(use.site, use.kind, stub.target, stub.address, stub.name))
+            elif use.kind == "address":
+                uses += [
+                    Use(use.site, "table", at, use.target) for at in tables.get(use.target, ())
+                ]
+
+    gaps = list(program.index_issues)
+    if skipped := len(candidates) - len(searched):
+        gaps.append(f"{skipped} more functions may refer to it; raise search_kb to read them.")
+    if not program.dialect().follows_values:
+        gaps.append(f"Only direct calls and pointers in data are found on {program.image.machine}.")
+    elif doubtful:
+        gaps.append(f"{doubtful} of the functions searched could not be followed in full.")
+    if strays := _strays(program, sites):
+        gaps.append(f"Bytes outside any known function may refer to it, first at {strays[0]:#x}.")
+    return _nearest_only(program, wanted, uses), gaps
+
+
+class _Ranges:
+    def __init__(self, spans: list[Span]) -> None:
+        self._spans = sorted(spans)
+        self._low, self._high = self._spans[0][0], max(map(sum, spans))
+
+    def __contains__(self, address: int) -> bool:
+        if not self._low <= address < self._high:
+            return False
+        return address < sum(self._spans[bisect_right(self._spans, (address, 1 << 64)) - 1])
+
+
+def _within_budget(procedures: list[Procedure], most_bytes: int) -> list[Procedure]:
+    total = 0
+    for count, procedure in enumerate(procedures):
+        if total >= most_bytes:
+            return procedures[:count]
+        total += procedure.size
+    return procedures
+
+
+def _is_data(program: "Program", address: int) -> bool:
+    """A GOT slot, or a fixup within a function, is reported at the instruction that uses it."""
+    return not program.memory.is_slot(address) and program.procedure_at(address) is None
+
+
+def _plain_pointers(program: "Program", spans: list[Span], targets: list[Span]) -> list[Use]:
+    """In a program linked at a fixed address, no fixup marks a pointer."""
+    memory = program.memory
+    if not memory.absolute or (program.image.format != "elf" and program.image.fixups):
+        return []
+    sites, values = scans.matches(memory, spans, scans.pointer_scan(memory), targets)
+    return [
+        Use(site, "pointer", value)
+        for site, value in zip(scans.addresses(sites), scans.addresses(values), strict=True)
+        if _is_data(program, site) and not memory.fixup_at(site)
+    ]
+
+
+def _relative_tables(program: "Program", strings: list[Span]) -> dict[int, list[int]]:
+    """Where a table may start that holds a string as its offset from that start, as clang's do."""
+    memory, tables = program.memory, dict[int, list[int]]()
+    order = "<" if program.image.endian == "little" else ">"
+    for start, size in memory.data if strings else ():
+        start, size = start + -start % 4, size - -start % 4
+        if size < 8 or not memory.is_constant(start) or start >> 62:
+            continue
+        offsets = np.frombuffer(memory.stored(start, size - size % 4), f"{order}i4")
+        sites = np.flatnonzero((offsets != 0) & (np.abs(offsets) < 1 << 27)) * 4 + start
+        offsets = offsets[(sites - start) // 4].astype(np.int64)
+        for address, _ in strings:
+            bases = address - offsets
+            chosen = (bases % 4 == 0) & (bases <= sites) & (sites - bases < _LONGEST_RELATIVE_TABLE)
+            for base, site in zip(bases[chosen].tolist(), sites[chosen].tolist(), strict=True):
+                # The entries before this one, or else the next, must lead to strings too.
+                others = range(base, site, 4)[:8] or [site + 4]
+                offsets_there = [(memory.number_at(at, 4) or 0) ^ 1 << 31 for at in others]
+                if all(memory.string_at(base + n - (1 << 31)) for n in offsets_there):
+                    tables.setdefault(base, []).append(address)
+    return tables
+
+
+def _strays(program: "Program", sites: list[int]) -> list[int]:
+    memory = program.memory
+    return sorted(
+        site
+        for site in sites
+        if program.procedure_at(site) is None
+        and not memory.in_stub_section(site)
+        and not any(program.passage_at(site - back) for back in range(12))
+        and program.image.machine != "arm"  # its literals match the scans too often to tell
+    )
+
+
+def _nearest_only(program: "Program", wanted: list[Subject], uses: list[Use]) -> list[Use]:
+    """Go and Rust run their strings together, so only the last to start before the text holds it."""
+    strings = [subject for subject in wanted if subject.kind == "string" and subject.size > 1]
+    memory = program.memory
+    if not strings or not any(
+        marker in memory.stored(*span) for span in memory.data for marker in _UNTERMINATED_STRINGS
+    ):
+        return uses
+    for string in strings:
+        inside = range(string.address, string.address + string.size)
+        nearest = max(
+            (u.target for u in uses if u.target is not None and u.target in inside), default=None
+        )
+        uses = [
+            u for u in uses if u.target is None or u.target == nearest or u.target not in inside
+        ]
+    return uses
