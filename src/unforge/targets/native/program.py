@@ -188,7 +188,7 @@ class Program:
         return self.name_at(address) or f"{prefix}_{address:x}"
 
     def describe(self, address: int) -> str | None:
-        """The name of what starts here, be it a function, a stub, an import's slot or a variable."""
+        """The name of what starts here, be it a function, a stub, a slot or a variable."""
         if stub := self.stub_at(address):
             return stub.name
         procedure = self.procedure_at(address)

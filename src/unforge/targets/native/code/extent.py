@@ -35,6 +35,8 @@ def measure(
 ) -> Extent:
     """Follow a function that ends by `limit`. `named` holds addresses that something points to."""
 
+    last_calls: set[int] = set()
+
     def continues(flow: Flow, instruction: Instruction, transfer: Transfer) -> bool:
         if transfer.target is None:
             if not slot_returns(flow, instruction):
@@ -44,7 +46,7 @@ def measure(
         # A call that is followed by another function does not come back.
         after = instruction.address + instruction.size
         following = flow.past_padding(after, limit) if after < limit else after
-        if following in named:
+        if following in named or instruction.address in last_calls:
             return False
         opens = dialect.prologue.match(memory.stored(following, 12))
         marker = memory.stored(following, 3) == b"\xf3\x0f\x1e"  # endbr also follows setjmp
@@ -55,6 +57,9 @@ def measure(
         flow.follow(start)
         read_tables(flow)
         flow.mark_constants(8)
+        if found := _calls_before_padding(flow) - last_calls:
+            last_calls |= found
+            continue
         callee = _tail_callee(flow, named)
         if callee is None:
             return _extent(flow)
@@ -107,6 +112,22 @@ def _extent(flow: Flow) -> Extent:
         closing is not None and closing.kind == "call",
         len(instructions),
     )
+
+
+def _calls_before_padding(flow: Flow) -> set[int]:
+    """x86 code is aligned only for a branch target, or else for the next function."""
+    if flow.dialect.alignment > 1:
+        return set()
+    targets = {transfer.target for transfer in flow.transfers.values() if transfer.kind == "jump"}
+    targets.update(target for table in flow.tables.values() for target in table.targets)
+    found = set()
+    for site, transfer in flow.transfers.items():
+        after = site + flow.instructions[site].size
+        if transfer.kind == "call" and after in flow.instructions:
+            aligned = flow.past_padding(after, after + 15)
+            if aligned > after + 1 and aligned % 16 == 0 and aligned not in targets:
+                found |= set() if aligned in flow.transfers else {site}
+    return found
 
 
 def _may_be_table(flow: Flow, site: int) -> bool:

@@ -91,6 +91,16 @@ class Flow:
                     while address < end and address not in self.instructions:
                         address += 1
 
+    def splits_instruction(self, address: int) -> bool:
+        """Whether decoding on from the nearest known instruction passes over this address."""
+        near = range(address, address - 2048, -1)
+        at = next((a for a in near if a in self.instructions or a in self.data), address)
+        if self.dialect.alignment > 1 or at in self.data:
+            return address % self.dialect.alignment != 0
+        while at < address and (found := self._decoded.get(at) or self._decode(at, address + 1)):
+            at += found.size
+        return at > address
+
     def past_padding(self, address: int, end: int) -> int:
         padding = self.dialect.padding.match(self.memory.stored(address, min(end - address, 256)))
         return address + (padding.end() if padding else 0)

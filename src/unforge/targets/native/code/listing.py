@@ -14,7 +14,7 @@ from unforge.targets.native.code.model import (
 )
 from unforge.targets.native.code.returns import final_call, import_returns, slot_returns
 from unforge.targets.native.code.tables import read_tables
-from unforge.targets.native.code.values import Address, Imported, Stack, Values
+from unforge.targets.native.code.values import ENTRY_STACK, Address, Imported, Stack, Values
 
 if TYPE_CHECKING:
     from unforge.targets.native.program import Program
@@ -36,6 +36,7 @@ class _Lister:
         self._calls: list[Call] = []
         self._references: list[DataReference] = []
         self._unresolved: list[int] = []
+        self._maybe_tables: list[int] = []  # those that do not follow an epilogue
         self._issues: list[str] = []
 
     def listing(self) -> tuple[Listing, set[int]]:
@@ -57,8 +58,8 @@ class _Lister:
             )
             for start, body in bodies.items()
         ]
-        if self._unresolved and not all(block.reached for block in blocks):
-            sites = ", ".join(map(hex, self._unresolved[:5]))
+        if self._maybe_tables and not all(block.reached for block in blocks):
+            sites = ", ".join(map(hex, self._maybe_tables[:5]))
             self._issues.append(f"The targets of the indirect jump at {sites} are unknown.")
         if not flow.dialect.follows_values:
             machine = flow.memory.image.machine
@@ -123,13 +124,16 @@ class _Lister:
             read_tables(flow)
 
     def _read_block(self, body: list[Instruction], values: Values) -> None:
-        flow = self._flow
+        flow, stack = self._flow, values.known.get("sp")
         for instruction, effect in flow.walk(body, values):
             transfer = flow.transfers.get(instruction.address)
             if transfer and self._read_transfer(instruction, transfer, effect, values):
                 continue
             if effect.address is not None:
                 self._read_reference(instruction, effect, values)
+        if self._unresolved[-1:] == [body[-1].address]:
+            leaves = stack != ENTRY_STACK and values.known.get("sp") == ENTRY_STACK
+            self._maybe_tables += [] if leaves else [body[-1].address]
 
     def _read_transfer(
         self, instruction: Instruction, transfer: Transfer, effect: Effect, values: Values

@@ -1,9 +1,11 @@
 """Joining the parts that a compiler moved out of a function, such as `.cold`, back to it."""
 
 import re
+from collections import defaultdict
+from collections.abc import Iterator
 
-import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from unforge.targets.native.code import scans
 from unforge.targets.native.code.memory import Memory
@@ -11,10 +13,15 @@ from unforge.targets.native.code.model import Procedure
 
 _COLD = re.compile(r"(.+)\.cold(?:\.\d+)?")
 
+type _Owners = dict[int, int]  # the start of a piece, and of the function that it is part of
+
 
 def join_pieces(memory: Memory, procedures: list[Procedure]) -> list[Procedure]:
-    owners = _owners(memory, procedures)
-    joined = dict(enumerate(procedures))
+    joined = {procedure.address: procedure for procedure in procedures}
+    hints = memory.image.code_hints
+    owners = _inferred_owners(memory, procedures)
+    owners |= {h.address: h.part_of for h in hints if h.part_of is not None}
+    owners = {piece: owner for piece, owner in owners.items() if {piece, owner} <= joined.keys()}
     for piece in sorted(owners):
         owner, seen = owners[piece], {piece}
         while owner in owners and owner not in seen:
@@ -22,99 +29,96 @@ def join_pieces(memory: Memory, procedures: list[Procedure]) -> list[Procedure]:
             owner = owners[owner]
         if owner in seen:
             continue
-        part, whole = joined.pop(piece), joined[owner]
-        if part.address == whole.address + whole.size:
-            joined[owner] = msgspec.structs.replace(whole, size=whole.size + part.size)
+        size, whole = joined.pop(piece).size, joined[owner]
+        if piece == whole.address + whole.size:
+            joined[owner] = replace(whole, size=whole.size + size)
         else:
-            pieces = (*whole.pieces, (part.address, part.size))
-            joined[owner] = msgspec.structs.replace(whole, pieces=pieces)
+            joined[owner] = replace(whole, pieces=(*whole.pieces, (piece, size)))
     return list(joined.values())
 
 
-def _owners(memory: Memory, procedures: list[Procedure]) -> dict[int, int]:
-    """For each piece, the function that it is part of. Both are positions in `procedures`."""
+class _Crossings:
+    """The long jumps from one function to another, by the starts of both."""
+
+    def __init__(self, memory: Memory, procedures: list[Procedure], scan: scans.Scan) -> None:
+        starts = np.array([scans.signed(p.address) for p in procedures], np.int64)
+        ends = starts + np.array([p.size for p in procedures], np.int64)
+
+        def leaving(data: bytes, at: int) -> Iterator[scans.Matches]:
+            for sites, targets in scan(data, at):
+                home = np.searchsorted(starts, sites, "right") - 1
+                leaves = (targets < starts[home]) | (targets >= ends[home])
+                leaves &= (home >= 0) & (sites < ends[home])
+                yield sites[leaves], targets[leaves]
+
+        sites, targets = scans.matches(memory, memory.code, leaving, memory.code)
+        landing = np.searchsorted(starts, targets, "right") - 1
+        lands = (landing >= 0) & (targets < ends[landing])
+        sources = starts[np.searchsorted(starts, sites, "right") - 1]
+        columns = [scans.addresses(c[lands]) for c in (sites, targets, sources, starts[landing])]
+        self.to_start: defaultdict[int, set[int]] = defaultdict(set)  # who jumps to its start
+        self.to_body: defaultdict[int, set[int]] = defaultdict(set)  # who jumps past its start
+        self.conditional: set[int] = set()  # starts that a conditional x86 jump leads to
+        for site, target, source, start in zip(*columns, strict=True):
+            (self.to_start if target == start else self.to_body)[start].add(source)
+            if target == start and memory.stored(site, 1) == b"\x0f":
+                self.conditional.add(start)
+
+    def into(self, start: int) -> set[int]:
+        return self.to_start.get(start, set()) | self.to_body.get(start, set())
+
+
+def _inferred_owners(memory: Memory, procedures: list[Procedure]) -> _Owners:
     named = {
-        i: m[1]
-        for i, p in enumerate(procedures)
-        if ".cold" in p.name and (m := _COLD.fullmatch(p.name))
+        p.address: match[1]
+        for p in procedures
+        if ".cold" in p.name and (match := _COLD.fullmatch(p.name))
     }
-    marked = {i for i, p in enumerate(procedures) if p.origin == "unwind-piece"}
-    nameless = [i for i, p in enumerate(procedures) if p.origin == "unwind"]
-    jump_scan, call_scan = scans.jump_scan(memory, short=False), scans.call_scan(memory)
-    # Of the linkers' machines, only x86 gets unnamed cold parts from gcc by default.
-    if not memory.image.machine.startswith("x86"):
-        nameless = []
-    if not (named or marked or nameless) or jump_scan is None or call_scan is None:
+    # gcc splits functions by default only on x86, and only ELF and MinGW files come from gcc.
+    splits = memory.image.machine.startswith("x86") and memory.image.format != "mach-o"
+    nameless = [p.address for p in procedures if splits and p.origin == "unwind"]
+    jumps, calls = scans.jump_scan(memory, short=False), scans.call_scan(memory)
+    if not (named or nameless) or jumps is None or calls is None:
         return {}
+    crossings = _Crossings(memory, procedures, jumps)
+    nameless = [address for address in nameless if crossings.into(address)]
+    spans = [(address, 1) for address in (*named, *nameless)]
+    # clang's `.cold.1` is called, and so is a function in its own right.
+    called = set(scans.addresses(scans.matches(memory, memory.code, calls, spans)[1]))
+    named = {address: name for address, name in named.items() if address not in called}
+    nameless = [address for address in nameless if address not in called]
+    return _by_name(memory, named, crossings) | _by_jumps(memory, nameless, crossings)
 
-    starts = np.array([scans.signed(p.address) for p in procedures], np.int64)
-    ends = starts + np.array([p.size for p in procedures], np.int64)
 
-    def crossing(data: bytes, at: int):  # type: ignore[no-untyped-def]
-        for sites, targets in jump_scan(data, at):
-            home = np.searchsorted(starts, sites, "right") - 1
-            leaves = (home >= 0) & (sites < ends[home])
-            leaves &= (targets < starts[home]) | (targets >= ends[home])
-            yield sites[leaves], targets[leaves]
+def _by_name(memory: Memory, pieces: dict[int, str], crossings: _Crossings) -> _Owners:
+    bearers: dict[str, set[int]] = {name: set() for name in pieces.values()}
+    for symbol in memory.image.symbols if pieces else ():
+        if symbol.name in bearers:
+            bearers[symbol.name].add(symbol.address)
+    owners = {}
+    for piece, name in pieces.items():
+        homes = bearers[name] if len(bearers[name]) == 1 else bearers[name] & crossings.into(piece)
+        if len(homes) == 1:
+            owners[piece] = min(homes)
+    return owners
 
-    sites, targets = scans.matches(memory, memory.code, crossing, memory.code)
-    source = np.searchsorted(starts, sites, "right") - 1
-    landing = np.searchsorted(starts, targets, "right") - 1
-    at_start = targets == starts[landing]
-    inward = (landing >= 0) & ~at_start & (targets < ends[landing])
-    into_body = set(zip(source[inward].tolist(), landing[inward].tolist(), strict=True))
-    entrants: dict[int, dict[int, bool]] = {}  # and whether one of its jumps is conditional
-    for site, jumper, part in zip(
-        scans.addresses(sites[at_start]),
-        source[at_start].tolist(),
-        landing[at_start].tolist(),
-        strict=True,
-    ):
-        found = entrants.setdefault(part, {})
-        found[jumper] = found.get(jumper, False) or memory.stored(site, 1) == b"\x0f"
-    visitors: dict[int, set[int]] = {}
-    for jumper, part in into_body:
-        visitors.setdefault(part, set()).add(jumper)
 
-    suspects = [*named, *marked, *(i for i in nameless if i in entrants or i in visitors)]
-    spans = [(procedures[i].address, 1) for i in suspects]
-    called = set(scans.addresses(scans.matches(memory, memory.code, call_scan, spans)[1]))
+def _by_jumps(memory: Memory, suspects: list[int], crossings: _Crossings) -> _Owners:
+    """A linker gathers cold parts in front of all other code, so each precedes its function."""
     pointed = {fixup.target for fixup in memory.image.fixups} if suspects else set()
-    by_name: dict[str, list[int]] = {}
-    for index, procedure in enumerate(procedures if named else ()):
-        by_name.setdefault(procedure.name, []).append(index)
-
     owners, doubtful = {}, {}
-    for part in suspects:
-        address = procedures[part].address
-        jumpers = entrants.get(part, {})
-        mutual = [j for j in sorted(visitors.get(part, ())) if (part, j) in into_body]
-        if part in named:
-            # clang's `.cold.1` is a function in its own right, and is called.
-            homes = by_name.get(named[part], [])
-            homes = (
-                homes
-                if len(homes) < 2
-                else [h for h in homes if h in jumpers or h in visitors.get(part, ())]
-            )
-            if len(homes) == 1 and address not in called:
-                owners[part] = homes[0]
-        elif part in marked:
-            adjoins = memory.image.format == "pe" and part and ends[part - 1] == starts[part]
-            homes = list(jumpers) or mutual or sorted(visitors.get(part, ()))
-            homes = [part - 1] if adjoins and len(jumpers) != 1 else homes
-            if len(homes) == 1 and address not in called:
-                owners[part] = homes[0]
-        elif address not in called and address not in pointed and len(jumpers) == 1:
-            ((jumper, conditional),) = jumpers.items()
-            if (part, jumper) in into_body or (jumper, part) in into_body:
-                owners[part] = jumper
-            elif jumper > part:
-                doubtful[part] = (jumper, conditional)
-    # A linker gathers the cold parts in front of all other code. Elsewhere, it is a tail call.
-    cold = [part for part, owner in owners.items() if part < owner - 1]
-    first_hot = min((owners[part] for part in cold), default=len(procedures))
-    for part, (jumper, conditional) in doubtful.items():
-        if part < max(cold, default=-1) or (conditional and part < first_hot):
-            owners[part] = jumper
+    for piece in suspects:
+        later = {source for source in crossings.into(piece) if source > piece}
+        mutual = {source for source in later if piece in crossings.to_body.get(source, ())}
+        entrants = crossings.to_start.get(piece, set())
+        if len(mutual) == 1:
+            owners[piece] = min(mutual)
+        elif piece not in pointed and len(entrants) == 1 and entrants <= later:
+            sure = entrants <= crossings.to_body.get(piece, set())
+            (owners if sure else doubtful)[piece] = min(entrants)
+    # One jump to the start could be a tail call, unless it leads in among the cold parts.
+    last_cold, first_hot = max(owners, default=-1), min(owners.values(), default=1 << 64)
+    for piece, source in doubtful.items():
+        if piece < first_hot and (piece < last_cold or piece in crossings.conditional):
+            owners[piece] = source
     return owners

@@ -81,6 +81,9 @@ class Returns:
             return None
         if _RESERVED.fullmatch(program.symbol_names.get(address, "")):
             return []
+        code = program.memory.stored(address, procedure.size)
+        if program.dialect(procedure.thumb).epilogue.search(code):
+            return None
         return self._examine_code(procedure)
 
     def _examine_code(self, procedure: Procedure) -> list[int] | None:

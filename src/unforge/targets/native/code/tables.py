@@ -11,7 +11,7 @@ from typing import Any
 
 from unforge.targets.native.code.flow import Flow
 from unforge.targets.native.code.model import Instruction, JumpTable, Span
-from unforge.targets.native.code.values import OPERATORS, Known, Stack, Values
+from unforge.targets.native.code.values import OPERATORS, Address, Known, Stack, Values
 
 _MOST_ENTRIES = 8192
 _MOST_PATHS = 12
@@ -38,6 +38,9 @@ def read_tables(flow: Flow) -> None:
             if body[-1].address in sites
         }
         starts = {table.address for table in flow.tables.values()}
+        starts.update(
+            v for known in constants.values() for v in known.values() if type(v) is Address
+        )
         for attempts in readings.values():
             starts.update(a for target, _ in attempts for a in _table_starts(flow, target))
         for site, attempts in readings.items():
@@ -130,11 +133,7 @@ def _table(
     for case, reads in _entries(flow, target, index, count):
         entry = reads[-1][0] if reads else case
         runs_on = entries and (entry in starts or (flow.holds(entry) and entry >= first_case))
-        inside = case not in flow.instructions and any(
-            (other := flow.instructions.get(case - back)) and other.size > back
-            for back in range(1, 15)
-        )
-        if runs_on or inside or not flow.holds(case) or case == flow.entry:
+        if runs_on or not flow.holds(case) or case == flow.entry or flow.splits_instruction(case):
             break
         entries.append((case, reads))
         first_case = min(first_case, case) if case > entry else first_case

@@ -201,7 +201,7 @@ def _strays(program: "Program", sites: list[int]) -> list[int]:
 
 
 def _nearest_only(program: "Program", wanted: list[Subject], uses: list[Use]) -> list[Use]:
-    """Go and Rust run their strings together, so only the last to start before the text holds it."""
+    """Go and Rust run their strings together, so only the nearest before the text holds it."""
     strings = [subject for subject in wanted if subject.kind == "string" and subject.size > 1]
     memory = program.memory
     if not strings or not any(

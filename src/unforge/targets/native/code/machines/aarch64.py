@@ -38,6 +38,8 @@ class AArch64(Dialect):
         re.S,
     )
 
+    epilogue = re.compile(rb"\xc0\x03\x5f\xd6")
+
     def __init__(self) -> None:
         super().__init__(capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM)
 

@@ -58,6 +58,7 @@ class Dialect(ABC):
     scratch: tuple[str, ...] = ()  # those that a stub may use
     padding = re.compile(rb"(?:\0\0\0\0)*")
     prologue = re.compile(rb"(?!)")
+    epilogue = re.compile(rb"(?!)")  # bytes that all but surely hold a return
 
     def __init__(self, architecture: int, mode: int) -> None:
         self._capstone = capstone.Cs(architecture, mode)

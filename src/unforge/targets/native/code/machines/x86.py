@@ -68,6 +68,8 @@ class X86(Dialect):
         rb"|\x55\x41\x57|\x41\x57\x41\x56|\x48\x89\x5c\x24\x08"
     )
 
+    epilogue = re.compile(rb"(?:[\x5b-\x5f\xc9]|\x83\xc4.)\xc3|\xc3\Z", re.S)
+
     def __init__(self, bits: int) -> None:
         mode = capstone.CS_MODE_64 if bits == 64 else capstone.CS_MODE_32
         super().__init__(capstone.CS_ARCH_X86, mode)

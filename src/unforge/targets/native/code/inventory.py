@@ -1,0 +1,78 @@
+"""The list of a program's functions."""
+
+import msgspec
+
+from unforge.core.files import InputFile
+from unforge.core.operation import operation
+from unforge.core.patterns import text_matcher
+from unforge.evidence.context import Context
+from unforge.evidence.coverage import COMPLETE, Coverage
+from unforge.targets.native.program import (
+    Arch,
+    Base,
+    Program,
+    ask_index,
+    native_profile,
+    program_ref,
+)
+
+
+class ProcedureRow(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    address: str
+    name: str
+    size: int
+    origin: str
+    demangled: str | None = None
+    thumb: bool = False
+
+
+class Procedures(msgspec.Struct, frozen=True):
+    total: int  # before the search
+    procedures: list[ProcedureRow]
+    coverage: Coverage
+
+
+@operation(group="native", profile=native_profile, default_tool=True)
+def list_procedures(
+    context: Context,
+    *,
+    path: InputFile,
+    query: str | None = None,
+    pattern: bool = False,
+    case_sensitive: bool = False,
+    arch: Arch = None,
+    base: Base = None,
+) -> Procedures:
+    """List or search a program's functions, stripped or not.
+
+    Args:
+        path: The program.
+        query: Text in the name, mangled or demangled.
+        pattern: The query is a regular expression.
+        case_sensitive: Match case.
+        arch: The slice of a universal file, or the machine of raw firmware.
+        base: The load address of raw firmware.
+    """
+    ref = program_ref(context, path, arch, base)
+    found, inferred = ask_index(context, ref, _procedures, query, pattern, case_sensitive)
+    if inferred:
+        context.draft.limitations.append(
+            f"{inferred} functions are in no table of the file, and were inferred from its code."
+        )
+    return found
+
+
+def _procedures(
+    program: Program, query: str | None, pattern: bool, case_sensitive: bool
+) -> tuple[Procedures, int]:
+    rows = [
+        ProcedureRow(hex(p.address), p.name, p.size, p.origin, p.demangled, p.thumb)
+        for p in program.procedures
+    ]
+    if query:
+        matches = text_matcher(query, pattern=pattern, case_sensitive=case_sensitive)
+        rows = [r for r in rows if matches(r.name) or (r.demangled and matches(r.demangled))]
+    gaps = program.index_issues
+    coverage = Coverage("partial", " ".join(gaps)) if gaps else COMPLETE
+    inferred = sum(row.origin in ("call", "tail-call", "pointer", "gap") for row in rows)
+    return Procedures(len(program.procedures), rows, coverage), inferred

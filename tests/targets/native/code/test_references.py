@@ -1,0 +1,108 @@
+import pytest
+
+from tests.fixtures.build import TARGETS, build
+from tests.fixtures.sample import own_functions, sample, stripped
+from unforge import UnforgeError
+
+BUILDS = [(target, "-O2") for target in [*TARGETS, "gcc"]]
+BUILDS += [(target, "-O2", "-shared", "-fPIC") for target in ("elf-x86", "elf-aarch64", "elf-arm")]
+
+
+def references(session, path, target, **options):
+    return session.call("find_references", path=path, target=target, **options).normalized_result
+
+
+@pytest.fixture(params=BUILDS, ids=" ".join)
+def users(request, warm, load):
+    """Asks a stripped build, and names each user as the unstripped one does."""
+    built = sample(*request.param)
+    own = own_functions(built)
+    names = {address: name.partition(".")[0] for name, address in own.items()}
+
+    def ask(target):
+        result = references(warm, stripped(built), hex(own[target]) if target in own else target)
+        sites = [
+            (load(stripped(built)).procedure_at(int(r["site"], 16)), r["kind"])
+            for r in result["references"]
+        ]
+        return {(holder and names.get(holder.address, "runtime"), kind) for holder, kind in sites}
+
+    return ask
+
+
+def test_who_uses_this_message(users):
+    assert users("access denied") == {("s_check_password", "address")}
+    assert users("division by") == {("s_checked_divide", "address")}
+    assert users("hello from the sample") == {(None, "pointer")}
+    assert users("Wednesday") <= {
+        ("s_day_name", "address"),
+        ("s_day_name", "table"),
+        (None, "pointer"),
+    }
+    assert users("Wednesday")
+
+
+def test_who_uses_this_function(users):
+    assert users("s_op_product") == {(None, "pointer")}
+    assert users("s_compare") == {("s_sort", "address")}
+    assert users("s_tail_target") == {("s_tail_call", "tail-call")}
+    assert {name for name, _ in users("qsort")} == {"s_sort"}
+
+
+def test_reads_and_writes_of_a_variable_are_told_apart(warm):
+    found = references(warm, sample("gcc", "-O0"), "counter")
+    kinds = {(r["source"], r["kind"]) for r in found["references"]}
+    assert {("s_bump", "read"), ("s_bump", "write"), ("s_tail_target", "read")} <= kinds
+    assert ("s_tail_target", "write") not in kinds
+    assert found["coverage"] == {"status": "complete"}
+
+
+@pytest.mark.parametrize("target", ["gcc", "elf-x86"])
+def test_references_from_a_table_of_pointers(warm, target):
+    found = references(warm, sample(target, "-O2"), "commands", direction="from")["references"]
+    assert [r.get("text") or r["name"] for r in found[:4]] == [
+        "sum",
+        "s_op_sum",
+        "difference",
+        "s_op_difference",
+    ]
+    assert found[2]["source"].startswith("commands+")
+
+
+def test_references_from_a_function_list_what_is_unresolved(warm):
+    found = references(warm, sample("gcc", "-O0"), "s_dispatch", direction="from")
+    assert {"strcmp", "commands"} <= {r.get("name") for r in found["references"]}
+    assert [each["kind"] for each in found["unresolved"]] == ["call"]
+
+
+def test_a_case_is_referred_to_by_its_jump_table(warm):
+    path = sample("gcc", "-O2")
+    uses = references(warm, path, "s_switch_wide", direction="from")["references"]
+    cases = [use for use in uses if use["kind"] == "jump-table"]
+    assert len(cases) == 14
+    assert references(warm, path, cases[3]["target"])["references"] == [cases[3]]
+
+
+def test_a_search_that_is_cut_short_is_partial(warm):
+    found = references(warm, sample("elf-arm", "-O2"), "access denied", search_kb=1)
+    assert found["coverage"]["status"] == "partial" and "search_kb" in found["coverage"]["reason"]
+
+
+def test_wide_text_and_quotes(warm):
+    source = """
+    int _putws(const unsigned short *); int puts(const char *);
+    int main(void) { puts("main"); return _putws(L"wide message"); }
+    """
+    path = build(source, "pe-x86_64", "-O2", "-w")
+    assert [r["text"] for r in references(warm, path, "wide mess")["references"]] == [
+        "wide message"
+    ]
+    assert {t["kind"] for t in references(warm, path, '"main"')["targets"]} == {"string"}
+
+
+@pytest.mark.parametrize(
+    ("target", "message"), [("s_bumb", "s_bump"), ("0x7777777", "Nothing is mapped")]
+)
+def test_an_unknown_target_is_an_error_not_an_empty_list(warm, target, message):
+    with pytest.raises(UnforgeError, match=message):
+        references(warm, sample("gcc", "-O2"), target)
