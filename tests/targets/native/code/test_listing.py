@@ -89,7 +89,9 @@ def test_a_call_through_a_pointer_is_unresolved(listed):
 def test_instructions_calls_and_operands_agree_with_objdump(load):
     path = system_library("libz.so.1")
     program = load(path)
-    dump = tool("objdump", "-d", "--no-show-raw-insn", "-j", ".text", path)
+    dump = tool(
+        "objdump", "-d", "--no-show-raw-insn", *("-j", ".text", "-j", ".init", "-j", ".fini"), path
+    )
     theirs = {int(at, 16): text for at, text in re.findall(r"^ +(\w+):\t(.*)", dump, re.MULTILINE)}
     listings = [program.listing(procedure) for procedure in program.procedures]
     ours = {each.address for listing in listings for each in listing.instructions}
@@ -177,7 +179,7 @@ def test_other_machines_list_and_say_what_is_not_read(warm, triple):
     result = warm.call("disassemble", path=path, address="inner").normalized_result
     theirs = tool("llvm-objdump", "-d", "--disassemble-symbols=inner", path)
     assert [line["address"][2:] for line in result["instructions"]] == re.findall(
-        r"^ +(\w+):", theirs, re.M
+        r"^ *(\w+): ", theirs, re.M
     )
     assert result["coverage"]["status"] == "partial"
     graph = warm.call("call_graph", path=path, procedure="_start").normalized_result

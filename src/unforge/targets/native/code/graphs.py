@@ -11,7 +11,8 @@ from unforge.core.operation import operation
 from unforge.core.worker_main import report_progress
 from unforge.evidence.context import Context
 from unforge.evidence.coverage import COMPLETE, Coverage
-from unforge.targets.native.code.model import Procedure, demangle
+from unforge.targets.native.code.model import Procedure
+from unforge.targets.native.demangle import demangle
 from unforge.targets.native.program import (
     Arch,
     Base,

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING
 
 from unforge.core.addresses import address_or_none
 from unforge.core.errors import UnforgeError, did_you_mean
-from unforge.targets.native.code.model import Procedure, demangle
+from unforge.targets.native.code.model import Procedure
+from unforge.targets.native.demangle import demangle
 
 if TYPE_CHECKING:
     from unforge.targets.native.program import Program
 
 _MOST_CANDIDATES = 12
-_DECORATION = re.compile(r"\[abi:\w+\]|::h[0-9a-f]{16}$|\[[0-9a-f]{8,16}\]")
+_DECORATION = re.compile(r"\[abi:\w+\]|\[[0-9a-f]{8,16}\]")
 _CLONE = re.compile(r"(\.(isra|constprop|part|lto_priv|llvm)\.\d+)+$")
 
 
@@ -51,7 +52,7 @@ def addresses_named(program: "Program", wanted: str, functions_only: bool) -> li
         }
     else:
         exact = {s.address for s in symbols if s.name == wanted}
-    if exact:
+    if exact or not wanted:
         return sorted(exact)
     # Each identifier of a demangled name stands as it is in the mangled one.
     words = re.findall(

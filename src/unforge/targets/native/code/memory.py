@@ -156,11 +156,10 @@ class Memory:
         named = [(s.address, s.size) for s in self._sections if _STUB_SECTION.fullmatch(s.name)]
         return self._in_file(named)
 
-    @cached_property
+    @property
     def global_offset_table(self) -> int | None:
         """What position-independent x86 code keeps in ebx."""
-        starts = {section.name: section.address for section in self._sections}
-        return starts.get(".got.plt", starts.get(".got"))
+        return self.image.global_pointer if self.image.machine == "x86" else None
 
     def _in_file(self, spans: list[Span]) -> list[Span]:
         clipped = []

@@ -4,6 +4,7 @@ from typing import Literal
 
 import msgspec
 
+from unforge.targets.native.demangle import demangle
 from unforge.targets.native.image import Symbol
 
 type Span = tuple[int, int]  # an address and a size
@@ -131,11 +132,3 @@ def preferred_names(symbols: list[Symbol]) -> dict[int, str]:
         if other is not symbol and rank(symbol) < rank(other):
             best[symbol.address] = symbol
     return {address: symbol.name for address, symbol in best.items()}
-
-
-def demangle(name: str) -> str | None:
-    if not name.startswith(("_Z", "_R", "?", "$s", "__Z")):
-        return None
-    import pydemumble
-
-    return str(pydemumble.demangle(name)) or None

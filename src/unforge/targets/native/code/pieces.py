@@ -106,7 +106,8 @@ def _by_name(memory: Memory, pieces: dict[int, str], crossings: _Crossings) -> _
 def _by_jumps(memory: Memory, suspects: list[int], crossings: _Crossings) -> _Owners:
     """A linker gathers cold parts in front of all other code, so each precedes its function."""
     pointed = {fixup.target for fixup in memory.image.fixups} if suspects else set()
-    owners, doubtful = {}, {}
+    owners: _Owners = {}
+    doubtful: _Owners = {}
     for piece in suspects:
         later = {source for source in crossings.into(piece) if source > piece}
         mutual = {source for source in later if piece in crossings.to_body.get(source, ())}

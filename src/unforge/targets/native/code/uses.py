@@ -54,8 +54,8 @@ def uses_from(program: "Program", subject: Subject) -> tuple[list[Use], list[str
     """What a function, an instruction or a variable refers to, and why that may not be all."""
     if procedure := program.procedure_at(subject.address):
         listing, whole = program.listing(procedure), subject.kind == "function"
-        uses = uses_in(program, listing, jumps=not whole)
-        return [use for use in uses if whole or use.site == subject.address], listing.issues
+        every = uses_in(program, listing, jumps=not whole)
+        return [use for use in every if whole or use.site == subject.address], listing.issues
     memory = program.memory
     known = subject.size > 1 or subject.kind != "data"
     span = (subject.address, subject.size if known else memory.word)

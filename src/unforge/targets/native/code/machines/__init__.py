@@ -23,5 +23,7 @@ def dialect_for(machine: Machine, endian: str, thumb: bool = False) -> Dialect:
         return Arm(thumb, big)
     from unforge.targets.native.code.machines import others
 
-    family = {"mip": others.Mips, "ppc": others.PowerPC, "ris": others.RiscV}[machine[:3]]
-    return family(machine.endswith("64"), big)
+    wide = machine.endswith("64")
+    if machine.startswith("riscv"):
+        return others.RiscV(wide)
+    return others.Mips(wide, big) if machine.startswith("mips") else others.PowerPC(wide, big)

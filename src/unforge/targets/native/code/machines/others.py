@@ -1,8 +1,11 @@
 """Machines whose control flow is followed, but not the values in their registers."""
 
 import re
+import struct
+from itertools import pairwise
 
 import capstone
+from msgspec.structs import replace
 
 from unforge.targets.native.code.machines.dialect import (
     RETURN,
@@ -10,6 +13,7 @@ from unforge.targets.native.code.machines.dialect import (
     Dialect,
     Transfer,
     last_number,
+    number,
 )
 from unforge.targets.native.code.model import Instruction
 
@@ -63,10 +67,23 @@ class RiscV(Dialect):
     padding = re.compile(rb"(?:\0\0|\x01\0|\x13\0\0\0)*")
     _BRANCH = re.compile(r"b(?:eq|ne|lt|ge|gt|le)[uz]?")
 
-    def __init__(self, wide: bool, big: bool) -> None:
+    def __init__(self, wide: bool) -> None:
         mode = capstone.CS_MODE_RISCV64 if wide else capstone.CS_MODE_RISCV32
         super().__init__(capstone.CS_ARCH_RISCV, mode | capstone.CS_MODE_RISCVC)
         self.bits = 64 if wide else 32
+
+    def decode(self, code: bytes, address: int, count: int = 0) -> list[Instruction]:
+        """A far call is `auipc` and `jalr`. Its target is noted after the second's operands."""
+        row = super().decode(code, address, count)
+        for index, (first, second) in enumerate(pairwise(row), 1):
+            if first.mnemonic == "auipc" and second.mnemonic in ("jalr", "jr"):
+                upper, lower = struct.unpack_from(
+                    "<ii", code.ljust(len(code) + 2), first.address - address
+                )
+                if second.size == 4 and upper >> 7 & 31 == lower >> 15 & 31:
+                    target = (first.address + (upper & ~0xFFF) + (lower >> 20)) % (1 << self.bits)
+                    row[index] = replace(second, operands=f"{second.operands} # {target:#x}")
+        return row[:-1] if len(row) > 1 and row[-1].mnemonic == "auipc" else row
 
     def transfer(self, instruction: Instruction) -> Transfer | None:
         name = instruction.mnemonic.removeprefix("c.")
@@ -74,7 +91,9 @@ class RiscV(Dialect):
             return RETURN
         if name in ("jr", "jalr"):
             links = name == "jalr" and not instruction.operands.startswith("zero")
-            return Transfer("call" if links else "jump")
+            return Transfer(
+                "call" if links else "jump", number(instruction.operands.partition("# ")[2])
+            )
         if name in ("j", "jal") or self._BRANCH.fullmatch(name):
             # Capstone prints these targets as offsets.
             offset = last_number(instruction.operands) or 0
