@@ -12,11 +12,9 @@ from benchmarks.measure import UNFORGE, empty_home, measure, print_machine_scale
 from tests.fixtures.build import build
 from unforge import Session
 
-SMALL = "int small(int x) { return x * 3 + 1; }\n"
-
 
 def program(branches):
-    return str(build(branchy_source(branches) + SMALL, "gcc", "-O0", "-shared", "-fPIC"))
+    return str(build(branchy_source(branches), "gcc", "-O0", "-shared", "-fPIC"))
 
 
 def best(command, home):

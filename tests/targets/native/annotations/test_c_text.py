@@ -59,7 +59,7 @@ def test_prototypes_and_the_types_of_globals():
         "int __stdcall area(struct box *b, ...)",
         "area",
     )
-    assert c_text.checked_global("struct box[4]", types) == ("struct box value[4]", None)
+    assert c_text.checked_global("struct box[4]", types) == ("struct box value[4]", "value")
     assert c_text.checked_global("char *names[2];", types) == ("char *names[2]", "names")
     for bad in ("int x", "int f(box_t)", "int f(struct other b)", "int f(); int g()"):
         assert refusal(c_text.checked_prototype, bad, types).code == "invalid_request"

@@ -75,8 +75,8 @@ def checked_prototype(text: str, types: dict[str, str]) -> tuple[str, str]:
     return tidy, node.name
 
 
-def checked_global(text: str, types: dict[str, str]) -> tuple[str, str | None]:
-    """`int[4]` or `int table[4]` as a declaration, and the name in it, if the user gave one."""
+def checked_global(text: str, types: dict[str, str], unnamed: str = "value") -> tuple[str, str]:
+    """`int[4]` or `int table[4]` as a declaration, and the name in it."""
     # As a parameter, a type parses with a name or without.
     function = _declaration(f"void f({text.strip().removesuffix(';')})", types, "The type")
     parameters = getattr(function.type.args, "params", [])
@@ -86,9 +86,9 @@ def checked_global(text: str, types: dict[str, str]) -> tuple[str, str | None]:
     innermost = parameter.type
     while not isinstance(innermost, c_ast.TypeDecl):
         innermost = innermost.type
-    innermost.declname = parameter.name or "value"
+    innermost.declname = parameter.name or unnamed
     declared = c_ast.Decl(innermost.declname, [], [], [], [], parameter.type, None, None)
-    return _spelled(declared).removesuffix(";"), parameter.name
+    return _spelled(declared).removesuffix(";"), innermost.declname
 
 
 _DECLARE_IT = "Declare it first, in `declarations`."

@@ -109,9 +109,9 @@ def _plan_edit(program: "Program", edit: Edit, types: dict[str, str], change: Ch
     if edit.type:
         if callable_here:
             raise _refusal(f"{address:#x} is a function.", "Give it a `prototype` instead.")
-        text, declared_global = c_text.checked_global(edit.type, types)
+        text, declared = c_text.checked_global(edit.type, types, f"g_{address:x}")
         change.put("globals", address, text)
-        name = _named_by_declaration(program, address, name, declared_global)
+        name = _named_by_declaration(program, address, name, declared)
     for table, value in (("prototypes", edit.prototype), ("globals", edit.type), ("names", name)):
         if value == "":
             change.put(table, address, None)
@@ -122,10 +122,10 @@ def _plan_edit(program: "Program", edit: Edit, types: dict[str, str], change: Ch
 
 
 def _named_by_declaration(
-    program: "Program", address: int, given: str | None, declared: str | None
+    program: "Program", address: int, given: str | None, declared: str
 ) -> str | None:
     """A declaration renames its target, unless the user named it apart or kept its name."""
-    unchanged = declared == program.name_at(address) or _GENERATED_NAME.fullmatch(declared or "")
+    unchanged = declared == program.name_at(address) or _GENERATED_NAME.fullmatch(declared)
     return given if given is not None or unchanged else declared
 
 

@@ -1,0 +1,128 @@
+"""How much of the corpus is recovered, judged by running it natively against the true tests."""
+
+import argparse
+import random
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from statistics import median
+
+from benchmarks.measure import empty_home
+from benchmarks.recovery_oracle import cases, count_tokens, judge, library
+from unforge import Session, UnforgeError
+from unforge.core.progress import Progress
+from unforge.targets.native.engines.decompiler import DECOMPILER_WORKER
+
+TARGETS = {0: 90, 1: 80, 2: 75, 3: 70}
+# Raw angr's text names these without declaring them; without the headers nothing would compile.
+HEADERS = "".join(
+    f"#include <{name}.h>\n"
+    for name in ("ctype", "math", "stdbool", "stdint", "stdio", "stdlib", "string")
+)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    name: str
+    native: str
+    detail: str
+    verdict: str | None
+    seconds: float
+    ratio: float | None
+    source: str | None
+
+
+def recovered(session, path, name):
+    result = session.call("recover_function", path=path, procedure=name).normalized_result
+    return result["source"], result["verdict"]
+
+
+def in_worker(task, session, path, name):
+    work = partial(task, path, name, session.settings.home)
+    return session._workers.run(DECOMPILER_WORKER, work, 60, Progress()), None
+
+
+def first_candidate(path, name, home):
+    from unforge.core.files import InputFile
+    from unforge.targets.native.annotations.model import Annotations
+    from unforge.targets.native.image import LoadOptions
+    from unforge.targets.native.program import ProgramRef
+    from unforge.workflows.recover.candidates import candidates
+
+    program = ProgramRef(
+        path, InputFile.open(path).sha256, LoadOptions(), home, Annotations()
+    ).load()
+    return next(iter(candidates(program, program.find_procedure(name)[0]))).source
+
+
+def attempt(session, produce, level, case):
+    path = library(case.file, level)
+    started = time.perf_counter()
+    try:
+        source, verdict = produce(session, path, case.name)
+    except UnforgeError as error:
+        detail = f"{error.message} {error.details}"
+        return Outcome(
+            case.name, "no source", detail, None, time.perf_counter() - started, None, None
+        )
+    seconds = time.perf_counter() - started
+    native, detail = judge(case, source) if source else ("no source", "")
+    ratio = source and count_tokens(source) / count_tokens(case.source)
+    return Outcome(case.name, native, detail, verdict, seconds, ratio, source)
+
+
+def report(title, outcomes, target):
+    total, native = len(outcomes), Counter(outcome.native for outcome in outcomes)
+    compiled = total - native["no source"] - native["no compile"]
+    ratios = [outcome.ratio for outcome in outcomes if outcome.ratio]
+    line = (
+        f"{title}: {compiled}/{total} compile, {native['pass']} pass"
+        f" ({100 * native['pass'] / total:.1f}%{f', target {target}%' if target else ''}),"
+        f" median {median(outcome.seconds for outcome in outcomes):.2f} s,"
+        f" {median(ratios or [0]):.2f} times the true tokens"
+    )
+    if agreed := [outcome for outcome in outcomes if outcome.verdict == "agrees"]:
+        line += f"; {len(agreed)} agree, of which {sum(o.native == 'pass' for o in agreed)} pass"
+    print(line, flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--part", choices=["tuning", "held_out"], default="tuning")
+    parser.add_argument("--levels", type=int, nargs="+", default=[0, 1, 2, 3])
+    parser.add_argument("--sample", type=int, help="Only this many functions, seeded.")
+    parser.add_argument("--only", nargs="+", metavar="NAME")
+    parser.add_argument("--first", action="store_true", help="The first candidate, unverified.")
+    parser.add_argument("--show", action="store_true", help="Print each source.")
+    parser.add_argument("--jobs", type=int, default=1)
+    options = parser.parse_args()
+    chosen = [case for case in cases(options.part) if not options.only or case.name in options.only]
+    if options.sample:
+        chosen = random.Random(1).sample(chosen, options.sample)
+    # Workers import this module by its name, not as __main__.
+    from benchmarks import recovery_native
+
+    produce = partial(in_worker, recovery_native.first_candidate) if options.first else recovered
+    with (
+        empty_home() as home,
+        Session(home=home) as session,
+        ThreadPoolExecutor(options.jobs) as pool,
+    ):
+        for level in options.levels:
+            outcomes = []
+            for outcome in pool.map(partial(attempt, session, produce, level), chosen):
+                outcomes.append(outcome)
+                if options.show:
+                    print(outcome.source)
+                if outcome.native != "pass" or outcome.verdict not in (None, "agrees"):
+                    detail = " ".join(outcome.detail.split())[:300]
+                    print(
+                        f"  -O{level} {outcome.name}: {outcome.native}, {outcome.verdict} {detail}"
+                    )
+            report(f"-O{level}", outcomes, TARGETS[level])
+
+
+if __name__ == "__main__":
+    main()
