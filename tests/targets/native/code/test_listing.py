@@ -102,7 +102,7 @@ def test_instructions_calls_and_operands_agree_with_objdump(load):
     calls = {call.site: call for listing in listings for call in listing.calls}
     references = {r.site: r.via or r.target for listing in listings for r in listing.references}
     for site, text in theirs.items():
-        if direct := re.match(r"call +(\w+) <(?:(\w+)@plt)?", text):
+        if direct := re.match(r"call +(\w+) <(?:(\w+)@plt>)?", text):
             assert (calls[site].via or calls[site].target) == int(direct[1], 16)
             assert direct[2] in (None, calls[site].name)
         elif operand := re.search(r"%rip.*# (\w+)", text):

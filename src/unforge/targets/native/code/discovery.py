@@ -3,6 +3,7 @@
 import heapq
 import re
 from bisect import bisect_left, bisect_right, insort
+from functools import cache
 
 import msgspec
 
@@ -53,16 +54,18 @@ def _starts_in_tables(memory: Memory) -> dict[int, _Start]:
             start.thumb = thumb
         if size and not start.size:
             start.size, start.declared = size, True
-    kept, covered = {}, 0
-    stubs_end = max(map(sum, memory.stub_sections), default=0)
-    for address, start in sorted(starts.items()):
-        end = memory.code_end(address)
-        if end is None or (address < stubs_end and memory.in_stub_section(address)):
-            continue
-        if address < covered and start.origin == "unwind":
-            continue  # one function may have several unwind records
-        start.size = min(start.size, end - address)
-        kept[address], covered = start, max(covered, address + start.size)
+    kept, covered, end = {}, 0, 0
+    for address in sorted(starts):
+        if address >= end:
+            end = 0 if memory.in_stub_section(address) else memory.code_end(address) or 0
+        start = starts[address]
+        # One function may have several unwind records.
+        if address < end and (address >= covered or start.origin != "unwind"):
+            kept[address] = start
+            if address + start.size > end:
+                start.size = end - address
+            if address + start.size > covered:
+                covered = address + start.size
     return kept
 
 
@@ -109,20 +112,27 @@ class _Sweep:
     def _gaps(self) -> list[Span]:
         """The code that no declared size covers, less what is only padding."""
         memory = self._memory
-        paddings = [self._dialect(thumb).padding for thumb in {False, self._arm}]
         covered = [(a, s.size) for a, s in self.starts.items() if s.declared]
         covered = sorted(covered + memory.stub_sections)
+        is_padding = cache(self._is_padding)
         gaps = []
         for position, size in memory.code:
             end = position + size
             inside = covered[bisect_left(covered, (position,)) : bisect_left(covered, (end,))]
+            code, base = memory.stored(position, size), position
             for start, length in [*inside, (end, 0)]:
-                if start > position:
-                    head = memory.stored(position, min(start - position, 64))
-                    if start - position > 64 or not _is_padding(head, paddings):
-                        gaps.append((position, start - position))
-                position = max(position, start + length)
+                if start > position and (
+                    start - position > 64 or not is_padding(code[position - base : start - base])
+                ):
+                    gaps.append((position, start - position))
+                if start + length > position:
+                    position = start + length
         return gaps
+
+    def _is_padding(self, data: bytes) -> bool:
+        # `match`, not `fullmatch`, which would try every way to split a run of zeros.
+        found = (self._dialect(thumb).padding.match(data) for thumb in {False, self._arm})
+        return any(match and match.end() == len(data) for match in found)
 
     def _collect_names(self, gaps: list[Span]) -> None:
         """Note what points into the gaps. That proves no function, but helps to place one."""
@@ -134,16 +144,20 @@ class _Sweep:
             for target in scans.addresses(targets[aligned & (targets != sites + 5)]):
                 if not self._arm:
                     self._named[target] = ("call", None)
-        pointers = [f.target for f in memory.image.fixups if f.target is not None]
-        self._firm.update(self._named, (pointer & ~self._arm for pointer in pointers))
-        if memory.absolute and not (memory.image.format == "pe" and pointers):
+        ordered = sorted({fixup.target for fixup in memory.image.fixups if fixup.target})
+        moved = [
+            p
+            for a, n in gaps
+            for p in ordered[bisect_left(ordered, a) : bisect_left(ordered, a + n)]
+        ]
+        self._firm.update(self._named, (pointer & ~int(self._arm) for pointer in moved))
+        plain = []
+        if not memory.marks_pointers:
             found = scans.matches(memory, memory.data, scans.pointer_scan(memory), gaps)
-            pointers += scans.addresses(found[1])
-        low, high = gaps[0][0], sum(gaps[-1])
-        for pointer in pointers:
-            if low <= pointer < high:
-                thumb = bool(pointer & 1) if self._arm else None
-                self._named.setdefault(pointer - bool(thumb), ("pointer", thumb))
+            plain = scans.addresses(found[1])
+        for pointer in moved + plain:
+            thumb = bool(pointer & 1) if self._arm else None
+            self._named.setdefault(pointer - bool(thumb), ("pointer", thumb))
 
     def _drain(self) -> None:
         """Measure each function that is known to start, and so learn of those that it calls."""
@@ -315,8 +329,3 @@ class _Sweep:
         index = bisect_right(self._order, address)
         end = self._memory.code_end(address) or address
         return min(self._order[index], end) if index < len(self._order) else end
-
-
-def _is_padding(data: bytes, paddings: list[re.Pattern[bytes]]) -> bool:
-    # `match`, not `fullmatch`, which would try every way to split a run of zeros.
-    return any((match := padding.match(data)) and match.end() == len(data) for padding in paddings)

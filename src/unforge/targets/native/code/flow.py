@@ -21,22 +21,33 @@ class Flow:
     ) -> None:
         self.memory, self.dialect, self.spans = memory, dialect, spans
         self.entry = spans[0][0]
+        self._continues = continues
+        self._decoded: dict[int, Instruction] = {}
+        self._roots: list[int] = []
+        self.start_over()
+
+    def start_over(self) -> None:
+        """Forget the tables, and all that was reached only through them."""
         self.instructions: dict[int, Instruction] = {}
         self.transfers: dict[int, Transfer] = {}
         self.tables: dict[int, JumpTable] = {}
         self.data: set[int] = set()  # each byte of the literals and tables among the code
         self.undecodable: list[int] = []
         self.overruns: list[Instruction] = []  # after which control leaves the spans unbidden
-        self._continues = continues
         self._leaders: set[int] = set()
         self._exits: dict[int, tuple[int, ...]] = {}  # by a block's last instruction
-        self._decoded: dict[int, Instruction] = {}
+        for root in self._roots:
+            self._reach(root)
 
     def holds(self, address: int) -> bool:
         return self._end_of_span(address) is not None
 
     def follow(self, root: int, until_return: bool = False) -> bool:
         """Take in what `root` reaches. With `until_return`, stop at a return and say so."""
+        self._roots.append(root)
+        return self._reach(root, until_return)
+
+    def _reach(self, root: int, until_return: bool = False) -> bool:
         waiting = [root]
         while waiting:
             address = waiting.pop()
@@ -55,7 +66,7 @@ class Flow:
         inside = tuple(target for target in dict.fromkeys(table.targets) if self.holds(target))
         self._exits[table.site] += inside
         for target in inside:
-            self.follow(target)
+            self._reach(target)
 
     def mark_constants(self, most: int) -> None:
         """Mark what ARM code reaches by `adr`, since data there decodes as plausible code."""

@@ -58,9 +58,10 @@ class _Lister:
             )
             for start, body in bodies.items()
         ]
-        if self._maybe_tables and not all(block.reached for block in blocks):
-            sites = ", ".join(map(hex, self._maybe_tables[:5]))
-            self._issues.append(f"The targets of the indirect jump at {sites} are unknown.")
+        doubtful = self._maybe_tables + [t.site for t in flow.tables.values() if not t.bounded]
+        if doubtful and not all(block.reached for block in blocks):
+            sites = ", ".join(map(hex, sorted(doubtful)[:5]))
+            self._issues.append(f"The indirect jump at {sites} may have targets that are unknown.")
         if not flow.dialect.follows_values:
             machine = flow.memory.image.machine
             self._issues.append(f"Data references and jump tables are not read on {machine}.")

@@ -152,6 +152,12 @@ class Memory:
         return self._in_file(spans or [(s.address, s.size) for s in self._segments])
 
     @cached_property
+    def marks_pointers(self) -> bool:
+        """Whether every pointer has a fixup. In a program linked at a fixed address, none has."""
+        moved = (f.target is not None and not self.is_slot(f.address) for f in self.image.fixups)
+        return not self.absolute or (self.image.format != "elf" and any(moved))
+
+    @cached_property
     def stub_sections(self) -> list[Span]:
         named = [(s.address, s.size) for s in self._sections if _STUB_SECTION.fullmatch(s.name)]
         return self._in_file(named)

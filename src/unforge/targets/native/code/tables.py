@@ -15,6 +15,7 @@ from unforge.targets.native.code.values import OPERATORS, Address, Known, Stack,
 
 _MOST_ENTRIES = 8192
 _MOST_PATHS = 12
+_MOST_RESTARTS = 4
 _LONGEST_PATH = 4  # blocks
 _LONGEST_BODY = 64  # instructions of a block; past that, expressions only grow
 _OPPOSITE = {"hi": "ls", "hs": "lo"}
@@ -24,6 +25,17 @@ type _Bound = tuple[Any, int]  # an index, and how many values it may have
 
 def read_tables(flow: Flow) -> None:
     """Add each table that can be read to the flow, with the code that it leads to."""
+    starts: set[int] = set()  # of other things, where a table of unknown length must end
+    for remaining in reversed(range(_MOST_RESTARTS)):
+        _read_new_tables(flow, starts)
+        lengths_inferred = [t.spans[-1] for t in flow.tables.values() if not t.bounded and t.spans]
+        overlaps = any(a < start < a + size for a, size in lengths_inferred for start in starts)
+        if not overlaps or not remaining:
+            return
+        flow.start_over()
+
+
+def _read_new_tables(flow: Flow, starts: set[int]) -> None:
     failed: set[int] = set()
     while flow.dialect.follows_values and (sites := set(flow.indirect_jumps()) - failed):
         bodies, successors = flow.blocks()
@@ -37,7 +49,7 @@ def read_tables(flow: Flow) -> None:
             for block, body in bodies.items()
             if body[-1].address in sites
         }
-        starts = {table.address for table in flow.tables.values()}
+        starts.update(table.address for table in flow.tables.values())
         starts.update(
             v for known in constants.values() for v in known.values() if type(v) is Address
         )
@@ -129,11 +141,14 @@ def _table(
         return None
     masked = isinstance(index, tuple) and index[0] == "and" and type(index[2]) is int
     count = min(index[2] + 1, _MOST_ENTRIES) if masked else _MOST_ENTRIES
-    entries, first_case = [], 1 << 64
+    entries: list[tuple[int, list[Span]]] = []
+    first_case = 1 << 64
+    ends = {sum(span) for span in flow.spans}  # where compilers aim the impossible cases
     for case, reads in _entries(flow, target, index, count):
         entry = reads[-1][0] if reads else case
         runs_on = entries and (entry in starts or (flow.holds(entry) and entry >= first_case))
-        if runs_on or not flow.holds(case) or case == flow.entry or flow.splits_instruction(case):
+        fits = flow.holds(case) and case != flow.entry and not flow.splits_instruction(case)
+        if runs_on or not (fits or case in ends):
             break
         entries.append((case, reads))
         first_case = min(first_case, case) if case > entry else first_case

@@ -153,9 +153,8 @@ def _is_data(program: "Program", address: int) -> bool:
 
 
 def _plain_pointers(program: "Program", spans: list[Span], targets: list[Span]) -> list[Use]:
-    """In a program linked at a fixed address, no fixup marks a pointer."""
     memory = program.memory
-    if not memory.absolute or (program.image.format != "elf" and program.image.fixups):
+    if memory.marks_pointers:
         return []
     sites, values = scans.matches(memory, spans, scans.pointer_scan(memory), targets)
     return [
