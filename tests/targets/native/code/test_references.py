@@ -1,7 +1,7 @@
 import pytest
 
 from tests.fixtures.build import TARGETS, build
-from tests.fixtures.sample import own_functions, sample, stripped
+from tests.fixtures.sample import own_functions, sample, stripped, tool
 from unforge import UnforgeError
 
 BUILDS = [(target, "-O2") for target in [*TARGETS, "gcc"]]
@@ -33,7 +33,10 @@ def users(request, warm, load):
 def test_who_uses_this_message(users):
     assert users("access denied") == {("s_check_password", "address")}
     assert users("division by") == {("s_checked_divide", "address")}
-    assert users("hello from the sample") == {(None, "pointer")}
+    assert users("hello from the sample") - {("s_greet", "read"), ("s_greet", "address")} == {
+        (None, "pointer")
+    }
+    assert "s_greet" in {name for name, _ in users("hello from the sample")}
     assert users("Wednesday") <= {
         ("s_day_name", "address"),
         ("s_day_name", "table"),
@@ -86,6 +89,18 @@ def test_a_case_is_referred_to_by_its_jump_table(warm):
 def test_a_search_that_is_cut_short_is_partial(warm):
     found = references(warm, sample("elf-arm", "-O2"), "access denied", search_kb=1)
     assert found["coverage"]["status"] == "partial" and "search_kb" in found["coverage"]["reason"]
+
+
+def test_rust_strings_have_no_terminator(warm, tmp_path):
+    (tmp_path / "two.rs").write_text(
+        '#[no_mangle] pub fn first(v: u8) { println!("alpha message {v}") }\n'
+        '#[no_mangle] pub fn second() { println!("beta message") }'
+    )
+    path = tmp_path / "two.so"
+    tool("rustc", "-O", "--crate-type=cdylib", tmp_path / "two.rs", "-o", path)
+    for text, user in (("alpha message", "first"), ("beta message", "second")):
+        found = references(warm, path, text)["references"]
+        assert {r["source"] for r in found if r["kind"] != "pointer"} == {user}
 
 
 def test_wide_text_and_quotes(warm):

@@ -99,7 +99,10 @@ def _references(program: Program, target: str, direction: str, most_bytes: int) 
     uses = sorted(dict.fromkeys(uses), key=lambda use: use.site)
     unknown = [use for use in uses if use.target is None and use.name is None]
     return References(
-        [Target(hex(s.address), s.kind, s.name, s.text) for s in wanted],
+        [
+            Target(hex(s.address + (s.size - 1) * s.unterminated), s.kind, s.name, s.text)
+            for s in wanted
+        ],
         [places.reference(use) for use in uses if use.target is not None or use.name is not None],
         None
         if direction == "to"

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 MOST_STRINGS = 500
 _LOOK_BACK = 4096  # for the start of a string that holds the text
+_GO_OR_RUST = (b"\xff Go buildinf:", b"/rustc/")
+_LONGEST_LEAD = 256  # of a Go or Rust string, before the text
 _TEXT_BEFORE = {
     "utf-8": re.compile(rb"[\t\n\r\x1b\x20-\x7e\x80-\xf4]*"),
     "utf-16-le": re.compile(rb"(?:\0[\t\n\r\x20-\x7e\xa0-\xff])*"),
@@ -29,6 +31,7 @@ class Subject(msgspec.Struct, frozen=True):
     kind: Literal["function", "code", "data", "string", "import"]
     name: str | None = None
     text: str | None = None
+    unterminated: bool = False  # the string starts somewhere in the range, and only its users know
 
 
 def locate(program: "Program", wanted: str) -> int:
@@ -134,6 +137,7 @@ def _strings_or_error(program: "Program", text: str, names: list[str]) -> list[S
 def _strings_holding(program: "Program", text: str) -> Iterator[Subject]:
     """Linkers share the tails of strings, so one may start anywhere up to the match."""
     memory = program.memory
+    unterminated = any(mark in memory.stored(*span) for span in memory.data for mark in _GO_OR_RUST)
     for encoding, before in _TEXT_BEFORE.items():
         needle = text.encode(encoding, "replace")
         for segment in program.image.segments if needle else ():
@@ -144,6 +148,11 @@ def _strings_holding(program: "Program", text: str) -> Iterator[Subject]:
                 start = segment.address + match.start() - length
                 section = memory.section_at(start + length)
                 if section and section.name == ".dynstr":
+                    continue
+                if unterminated:
+                    length = min(match.start(), _LONGEST_LEAD)
+                    start = segment.address + match.start() - length
+                    yield Subject(start, length + 1, "string", text=text, unterminated=True)
                     continue
                 shown = data[match.start() - min(length, 200) : match.end() + 200]
                 whole = shown.decode(encoding, "replace").partition("\0")[0]

@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from unforge.targets.native.program import Program
 
 _LONGEST_RELATIVE_TABLE = 2048
-_UNTERMINATED_STRINGS = (b"/rustc/", b"\xff Go buildinf:")
 
 
 class Use(msgspec.Struct, frozen=True, gc=False):
@@ -90,6 +89,12 @@ def uses_of(
     entries = [(address, 1) for address in sorted({*called, *stubs})]
     tables = _relative_tables(program, [(s.address, s.size) for s in wanted if s.kind == "string"])
 
+    # A message is often reached through a pointer to it, whose users are what the caller wants.
+    texts = _Ranges([(s.address, s.size) for s in wanted if s.kind == "string"])
+    holders = {u.site: u.target for u in uses if u.target is not None and u.target in texts}
+    held = (f.address for f in program.image.fixups if holders and f.target in holders)
+    slots += [(site, 1) for site in (*holders, *filter(memory.is_slot, held))]
+
     operands = [*spans, *slots, *entries, *((table, 1) for table in tables)]
     sites = operand_sites(program, operands) + (branch_sites(program, entries) if entries else [])
     candidates = by_procedure(program, [*sites, *(s.address for s in wanted if s.kind == "code")])
@@ -110,6 +115,8 @@ def uses_of(
                 uses.append(use)
             elif use.target in stubs and (stub := program.stub_at(use.target)):
                 uses.append(Use(use.site, use.kind, stub.target, stub.address, stub.name))
+            elif use.target in holders:
+                uses.append(Use(use.site, use.kind, holders[use.target], use.target))
             elif use.kind == "address":
                 uses += [
                     Use(use.site, "table", at, use.target) for at in tables.get(use.target, ())
@@ -124,13 +131,15 @@ def uses_of(
         gaps.append(f"{doubtful} of the functions searched could not be followed in full.")
     if strays := _strays(program, sites):
         gaps.append(f"Bytes outside any known function may refer to it, first at {strays[0]:#x}.")
-    return _nearest_only(program, wanted, uses), gaps
+    if not uses and all(subject.kind in ("string", "data") for subject in wanted):
+        gaps.append("Nothing names this address, but it may be reached from a larger object.")
+    return _nearest_only(wanted, uses), gaps
 
 
 class _Ranges:
     def __init__(self, spans: list[Span]) -> None:
         self._spans = sorted(spans)
-        self._low, self._high = self._spans[0][0], max(map(sum, spans))
+        self._low, self._high = min(spans, default=(0, 0))[0], max(map(sum, spans), default=0)
 
     def __contains__(self, address: int) -> bool:
         if not self._low <= address < self._high:
@@ -199,20 +208,10 @@ def _strays(program: "Program", sites: list[int]) -> list[int]:
     )
 
 
-def _nearest_only(program: "Program", wanted: list[Subject], uses: list[Use]) -> list[Use]:
+def _nearest_only(wanted: list[Subject], uses: list[Use]) -> list[Use]:
     """Go and Rust run their strings together, so only the nearest before the text holds it."""
-    strings = [subject for subject in wanted if subject.kind == "string" and subject.size > 1]
-    memory = program.memory
-    if not strings or not any(
-        marker in memory.stored(*span) for span in memory.data for marker in _UNTERMINATED_STRINGS
-    ):
-        return uses
-    for string in strings:
-        inside = range(string.address, string.address + string.size)
-        nearest = max(
-            (u.target for u in uses if u.target is not None and u.target in inside), default=None
-        )
-        uses = [
-            u for u in uses if u.target is None or u.target == nearest or u.target not in inside
-        ]
-    return uses
+    ranges = [range(s.address, s.address + s.size) for s in wanted if s.unterminated]
+    targets = {use.target for use in uses if use.target is not None}
+    inside = [[target for target in targets if target in each] for each in ranges]
+    earlier = {target for found in inside for target in found} - {max(f) for f in inside if f}
+    return [use for use in uses if use.target not in earlier]
