@@ -12,6 +12,10 @@ from unforge.targets.native.engines.angr.tidying import unset_variables
 
 _PROTECTORS = ("stack_chk_fail", "stack_chk_fail_local", "security_check_cookie")
 _MOST_LISTED = 8
+_STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
+_HELPER = re.compile(
+    r"\b(CONCAT|_INSERT|_ccall|__dirty\w*|Set|Clz|Ctz|Conv|Interleave\w+|Cmp[A-Z]\w*|[A-Z][a-z]+V)\("
+)
 _LABEL = re.compile(r"LABEL_\w+")
 
 
@@ -73,10 +77,29 @@ def caveats(recovery: Recovery, lines: list[Line]) -> list[str]:
     found = []
     if unset := [each.name for each in unset_variables(recovery.decompiler.codegen.cfunc)]:
         found.append(
-            f"The pseudocode reads {listed(unset)} and never sets it. This is a register that the"
-            " function does not really use, or an argument or result that was missed."
+            f"The pseudocode reads variables that it never sets: {listed(unset)}. Each is a register"
+            " that is not really used, or an argument or a result that was missed."
+        )
+    if helpers := _helpers(lines):
+        found.append(
+            f"{listed(helpers)} in the pseudocode: angr's names for machine operations, not"
+            " functions of the program."
+        )
+    if any(block.float_sizes for block in recovery.scope.graph.blocks.values()):
+        found.append(
+            "angr may print a copy of a float's bits as a conversion, and a conversion as a copy."
+        )
+    if not recovery.scope.function.is_prototype_groundtruth_for(None):
+        found.append(
+            "The signature and the types are inferred. Signedness is a guess, and a function that"
+            " returns nothing may be shown returning what a register happens to hold."
         )
     return [*found, *recovery.scope.declarations.problems]
+
+
+def _helpers(lines: list[Line]) -> list[str]:
+    code = (_STRING.sub("", line.text) for line in lines)
+    return [name for text in code for name in _HELPER.findall(text)]
 
 
 def _unreached(recovery: Recovery) -> list[Block]:

@@ -232,6 +232,8 @@ def add_function(project: Any, flow: RegisterFlow, graph: FlowGraph) -> Any:
         instructions = flow.program.listing(graph.procedure).instructions
         framed = any(_SETS_FRAME_POINTER.fullmatch(each.text) for each in _prologue(instructions))
         function.info["bp_as_gpr"] = not framed
+    elif (pointer := flow.program.image.global_pointer) is not None:
+        function.info["gp"] = shown(pointer)
     function.normalized = True
     return function
 

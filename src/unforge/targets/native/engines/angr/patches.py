@@ -17,6 +17,7 @@ from angr.analyses.decompiler.structured_codegen import c
 from angr.analyses.s_liveness import SLivenessAnalysis
 from angr.analyses.typehoon.typehoon import Typehoon
 from angr.calling_conventions import SimRegArg
+from angr.sim_variable import SimMemoryVariable
 from angr.utils import ssa
 from angr.utils.ail import is_phi_assignment
 
@@ -168,15 +169,53 @@ def literals_and_function_names(
 
 
 @_replaces(Typehoon, "_analyze")
-def declared_stack_types(typehoon: Any, original: Any) -> None:
-    """Give stack variables the types that DWARF declares, so that their fields have names."""
-    for offset, kind in variables.stack_types(typehoon.project.scope).items():
-        for variable, unknowns in (typehoon._var_mapping or {}).items():
-            if getattr(variable, "offset", None) == offset and not isinstance(
-                kind, sim_type.SimTypeBottom
-            ):
-                typehoon._ground_truth.update(dict.fromkeys(unknowns, kind))
+def declared_variable_types(typehoon: Any, original: Any) -> None:
+    """Give locals the types that DWARF declares, so that their fields have names."""
+    scope: Scope = typehoon.project.scope
+    unknowns, truth = typehoon._var_mapping, typehoon._ground_truth
+    manager = typehoon.kb.variables[scope.function.addr]
+    for variable, kind in variables.declared_types(scope, manager, unknowns).items():
+        truth.update({unknown: kind for unknown in unknowns[variable] if unknown not in truth})
+    # The unknown of a global stands for its address, and would give a pointer an array's type.
+    for variable in unknowns:
+        for unknown in unknowns[variable] if type(variable) is SimMemoryVariable else ():
+            if isinstance(kind := truth.get(unknown), sim_type.SimTypeArray | sim_type.SimStruct):
+                pointer = sim_type.SimTypePointer(getattr(kind, "elem_type", kind))
+                truth[unknown] = pointer.with_arch(scope.space.arch)
     original(typehoon)
+
+
+@_replaces(Typehoon, "update_variable_types")
+def globals_fill_their_symbols(typehoon: Any, original: Any, region: Any, *rest: Any, **more: Any) -> None:
+    """angr guesses the length of a global array, and calls a table of no known type `void`."""
+    original(typehoon, region, *rest, **more)
+    if region == "global":
+        manager = typehoon.kb.variables.get_global_manager(more.get("flavor"))
+        for variable in manager.get_variables():
+            variables.fit_to_symbol(manager, variable)
+
+
+@_replaces(Clinic, "_make_ailgraph")
+def addresses_from_the_listing(clinic: Any, original: Any) -> Any:
+    """Unoptimised x86 code keeps the GOT's address on the stack, where angr does not follow it."""
+    graph, scope = original(clinic), clinic.project.scope
+    space, table = scope.space, scope.space.program.image.global_pointer
+    if space.program.image.machine != "x86" or table is None:
+        return graph
+    references = space.program.listing(scope.graph.procedure).references
+    known = {(space.shown(each.site), each.via or each.target) for each in references}
+    for block in graph:
+        for index, statement in enumerate(block.statements):
+            value = statement.src if isinstance(statement, ailment.Stmt.Assignment) else None
+            if isinstance(value, ailment.Expr.BinaryOp) and value.op in ("Add", "Sub"):
+                step = getattr(value.operands[1], "value", 0) * (1 if value.op == "Add" else -1)
+                address = (table + step) % (1 << 32)
+                if step and (statement.tags["ins_addr"], address) in known:
+                    constant = ailment.Expr.Const(value.idx, space.shown(address), 32, **value.tags)
+                    block.statements[index] = ailment.Stmt.Assignment(
+                        statement.idx, statement.dst, constant, **statement.tags
+                    )
+    return graph
 
 
 @_replaces(SLivenessAnalysis, "_analyze")

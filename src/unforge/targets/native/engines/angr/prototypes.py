@@ -215,6 +215,8 @@ class Prototypes:
             collect_facts_arg_passthru=True,
         )
         found = analysis.prototype if analysis.cc is not None else None
+        if found is None and not self.flow.integers:  # as when it pops a hidden result pointer
+            return self._own_with_registers(function, [])
         result = self._checked_result(found.returnty if found else None, function, graph)
         if not self.flow.integers and found is not None:
             prototype = sim_type.SimTypeFunction(found.args, result, variadic=found.variadic)

@@ -13,6 +13,8 @@ def tidy(function: Any) -> None:
     for node in nodes_of(function):
         if isinstance(node, c.CBinaryOp) and node.op.startswith("Cmp"):
             node.lhs, node.rhs = _wrapped(node.lhs, node), _wrapped(node.rhs, node)
+        elif isinstance(node, c.CFunctionCall):
+            node.args = [_without_idle_mask(argument) for argument in node.args]
         elif isinstance(node, c.CConstant) and isinstance(node.value, int):
             _small_negative_in_decimal(node)
 
@@ -79,6 +81,15 @@ def _wrapped(operand: Any, comparison: Any) -> Any:
         return operand
     narrow = sim_type.SimTypeNum(kind.size, signed=comparison.signed)
     return c.CTypeCast(kind, narrow, operand, codegen=operand.codegen)
+
+
+def _without_idle_mask(argument: Any) -> Any:
+    """An int that is passed in a 64-bit register shows as `x & 0xffffffff`."""
+    masks = isinstance(argument, c.CBinaryOp) and argument.op == "And"
+    if masks and getattr(argument.rhs, "value", None) == 0xFFFFFFFF:
+        if getattr(argument.lhs.type, "size", None) == 32:
+            return argument.lhs
+    return argument
 
 
 def _small_negative_in_decimal(constant: Any) -> None:

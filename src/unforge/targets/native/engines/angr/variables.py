@@ -1,8 +1,12 @@
 """Names and types for the globals and locals of one function."""
 
 from collections import Counter
+from collections.abc import Iterable
+from itertools import chain, count
 from typing import Any
 
+from angr import sim_type
+from angr.knowledge_plugins.variables.variable_access import VariableAccessSort
 from angr.analyses.stack_pointer_tracker import StackPointerTracker
 from angr.sim_variable import SimMemoryVariable, SimRegisterVariable, SimStackVariable
 
@@ -56,72 +60,82 @@ def global_name(scope: Scope, address: int) -> str | None:
     return imported.name if imported else scope.space.program.name_at(address)
 
 
-def stack_types(scope: Scope) -> dict[int, Any]:
-    """DWARF's type for each stack offset that only one variable uses."""
-    kinds = {
-        offset: scope.declarations.convert(local.type) for offset, local in _on_stack(scope).items()
-    }
-    return {offset: kind for offset, kind in kinds.items() if kind is not None and kind.size}
+def declared_types(scope: Scope, manager: Any, variables: Iterable[Any]) -> dict[Any, Any]:
+    """DWARF's type for each stack variable, and for each pointer in a register."""
+    on_stack, kinds = _on_stack(scope), {}
+    for variable in variables if scope.declarations.locals else ():
+        local = None
+        if isinstance(variable, SimStackVariable):
+            local = on_stack.get(variable.offset)
+        elif isinstance(variable, SimRegisterVariable):
+            local = _in_register(scope, manager, [variable])
+        kind = local and scope.declarations.convert(local.type)
+        points = isinstance(kind, sim_type.SimTypePointer)
+        if kind and kind.size and (points or isinstance(variable, SimStackVariable)):
+            kinds[variable] = kind
+    return kinds
+
+
+def fit_to_symbol(manager: Any, variable: Any) -> None:
+    """Make an inferred type as large as the symbol says that the global is."""
+    kind = manager.get_variable_type(variable)
+    if variable in manager.variables_with_manual_types or not variable.renamed or variable.size <= 8:
+        return
+    element = getattr(kind, "elem_type", kind)
+    if kind is None or not element.size:
+        element = sim_type.SimTypeChar().with_arch(manager.manager._kb._project.arch)
+    elif element is kind:
+        return
+    array = sim_type.SimTypeArray(element, variable.size * 8 // element.size)
+    manager.set_variable_type(variable, array.with_arch(element._arch))
 
 
 def name_variables(function: Any, scope: Scope) -> None:
     """Rename the variables of a finished C function."""
-    for variable in function.variables_in_use:
-        if type(variable) is SimMemoryVariable and not variable.renamed:
+    shared = [each for each in function.variables_in_use if type(each) is SimMemoryVariable]
+    for variable in shared:
+        if not variable.renamed:
             address = scope.space.linked(variable.addr)
             variable.name = global_name(scope, address) or f"g_{address:x}"
-    on_stack = _on_stack(scope)
-    wanted = {}
-    for variable in function.sort_local_vars(function.unified_local_vars):
-        if isinstance(variable, SimStackVariable) and variable.offset in on_stack:
-            wanted[variable] = on_stack[variable.offset].name
-        elif isinstance(variable, SimRegisterVariable) and scope.declarations.locals:
-            if name := _register_name(function, variable, scope):
-                wanted[variable] = name
     parameters = [each.unified_variable or each.variable for each in function.arg_list]
-    others = [*function.unified_local_vars, *function.variables_in_use, *parameters]
-    taken = Counter(
-        other.name
-        for other in others
-        if other not in wanted and _printed(other, function, parameters)
-    )
-    for variable, name in wanted.items():
-        name = unique = identifier(name)
-        while taken[unique]:
-            taken[name] += 1
-            unique = f"{name}_{taken[name]}"
-        taken[unique] += 1
-        variable.name = unique
+    wanted = []
+    if scope.function.is_prototype_groundtruth_for(None):
+        wanted += zip(parameters, scope.function.prototype.arg_names, strict=False)
+    on_stack, manager = _on_stack(scope), function.variable_manager
+    for variable in function.sort_local_vars(function.unified_local_vars):
+        local = None
+        if isinstance(variable, SimStackVariable):
+            local = on_stack.get(variable.offset)
+        elif isinstance(variable, SimRegisterVariable) and scope.declarations.locals:
+            parts = [v for v in manager.get_variables("reg") if manager.unified_variable(v) == variable]
+            local = _in_register(scope, manager, parts)
+        wanted += [(variable, identifier(local.name))] if local else []
+    renamed = {variable for variable, _ in wanted}
+    guessed = [each for each in [*parameters, *function.unified_local_vars] if each not in renamed]
+    taken = {each.name for each in shared}
+    for variable, name in [*wanted, *((each, each.name) for each in guessed)]:
+        spellings = chain([name], (f"{name}_{number}" for number in count(2)))
+        variable.name = next(spelling for spelling in spellings if spelling not in taken)
+        taken.add(variable.name)
 
 
-def _printed(variable: Any, function: Any, parameters: list[Any]) -> bool:
-    local = variable in function.unified_local_vars or variable in parameters
-    return local or type(variable) is SimMemoryVariable
-
-
-def _register_name(function: Any, unified: Any, scope: Scope) -> str | None:
-    """The local that DWARF puts in this register after each write, if it is always the same."""
-    manager, space = function.variable_manager, scope.space
+def _in_register(scope: Scope, manager: Any, variables: list[Any]) -> Any:
+    """The local that DWARF puts in these registers after each write, if it is always the same."""
+    space, found = scope.space, {}
     registers = _DWARF_REGISTERS.get(space.program.image.machine, [])
     numbers = {space.arch.registers[name][0]: number for number, name in enumerate(registers)}
-    names: set[str] = set()
-    for variable in manager.get_variables("reg"):
-        if manager.unified_variable(variable) != unified or variable.reg not in numbers:
-            continue
+    for variable in variables:
         for access in manager.get_variable_accesses(variable):
-            if access.access_type == 0 and access.location.ins_addr is not None:
-                after = 0
-                if write := scope.graph.instructions.get(space.linked_code(access.location.ins_addr)):
-                    after = write.address + write.size
-                names |= {
-                    local.name
+            write = scope.graph.instructions.get(space.linked_code(access.location.ins_addr or 0))
+            if write and access.access_type == VariableAccessSort.WRITE:
+                found |= {
+                    local.name: local
                     for local in scope.declarations.locals
                     for place in local.places
-                    if place.base == "register"
-                    and place.register == numbers[variable.reg]
-                    and place.start <= after < place.end
+                    if (place.base, place.register) == ("register", numbers.get(variable.reg))
+                    and place.start <= write.address + write.size < place.end
                 }
-    return names.pop() if len(names) == 1 else None
+    return found.popitem()[1] if len(found) == 1 else None
 
 
 def _on_stack(scope: Scope) -> dict[int, Any]:
