@@ -85,6 +85,8 @@ def caveats(recovery: Recovery, lines: list[Line]) -> list[str]:
             f"{listed(helpers)} in the pseudocode: angr's names for machine operations, not"
             " functions of the program."
         )
+    if _signed_division_is_lost(recovery, lines):
+        found.append("The assembly has a signed division that the pseudocode may show as unsigned.")
     if any(block.float_sizes for block in recovery.scope.graph.blocks.values()):
         found.append(
             "angr may print a copy of a float's bits as a conversion, and a conversion as a copy."
@@ -95,6 +97,13 @@ def caveats(recovery: Recovery, lines: list[Line]) -> list[str]:
             " returns nothing may be shown returning what a register happens to hold."
         )
     return [*found, *recovery.scope.declarations.problems]
+
+
+def _signed_division_is_lost(recovery: Recovery, lines: list[Line]) -> bool:
+    instructions = recovery.scope.graph.instructions.values()
+    divisions = [n for line in lines for n in line.nodes if getattr(n, "op", None) in ("Div", "Mod")]
+    signed = any(each.mnemonic in ("idiv", "sdiv") for each in instructions)
+    return signed and not all(node.signed for node in divisions)
 
 
 def _helpers(lines: list[Line]) -> list[str]:

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from unforge.targets.native.debugtypes.units import DebugInfo
 
 _PROGRAMS_KEPT = 3
-_OPTIONS = {"max_str_len": None, "constrain_callee_prototypes": False, "display_notes": False}
+_OPTIONS = {"recognize_known_patterns": False, "max_str_len": None, "constrain_callee_prototypes": False, "display_notes": False}
 
 
 @dataclass(frozen=True)

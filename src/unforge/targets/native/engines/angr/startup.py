@@ -4,6 +4,7 @@ Only a decompiler worker imports this module, and before anything else. With a p
 the engine gives the same results.
 """
 
+import gc
 import sys
 from importlib import import_module
 from types import ModuleType
@@ -40,6 +41,10 @@ _UNUSED = [
 ]
 
 
+# angr makes millions of short-lived objects. At Python's 700, collecting takes a sixth of its time.
+_ALLOCATIONS_PER_COLLECTION = 100_000
+
+
 class _LeftOut(ModuleType):
     """Supplies a name for `from module import Name`. It is an empty class."""
 
@@ -65,3 +70,4 @@ def _import_angr() -> None:
 
 if "angr" not in sys.modules:
     _import_angr()
+gc.set_threshold(_ALLOCATIONS_PER_COLLECTION, 4, 4)

@@ -82,7 +82,7 @@ def fit_to_symbol(manager: Any, variable: Any) -> None:
     if variable in manager.variables_with_manual_types or not variable.renamed or variable.size <= 8:
         return
     element = getattr(kind, "elem_type", kind)
-    if kind is None or not element.size:
+    if kind is None or not element.size or kind.label == "void":
         element = sim_type.SimTypeChar().with_arch(manager.manager._kb._project.arch)
     elif element is kind:
         return
