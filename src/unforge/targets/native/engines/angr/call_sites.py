@@ -96,5 +96,3 @@ def _arguments(
         elif not flow.shared_slots:
             break
     return widths
-
-

@@ -101,7 +101,9 @@ def caveats(recovery: Recovery, lines: list[Line]) -> list[str]:
 
 def _signed_division_is_lost(recovery: Recovery, lines: list[Line]) -> bool:
     instructions = recovery.scope.graph.instructions.values()
-    divisions = [n for line in lines for n in line.nodes if getattr(n, "op", None) in ("Div", "Mod")]
+    divisions = [
+        n for line in lines for n in line.nodes if getattr(n, "op", None) in ("Div", "Mod")
+    ]
     signed = any(each.mnemonic in ("idiv", "sdiv") for each in instructions)
     return signed and not all(node.signed for node in divisions)
 

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 
 import msgspec
-from angr.analyses.decompiler.structuring import DreamStructurer, PhoenixStructurer
+from angr.analyses.decompiler.structuring import PhoenixStructurer
 
 from unforge.core.errors import UnforgeError
 from unforge.core.worker_main import restart_deadline
@@ -20,7 +20,9 @@ from unforge.targets.native.program import Program
 STRATEGIES = (
     Strategy(),
     Strategy("basic", {"structurer_cls": PhoenixStructurer}),
-    Strategy("basic", {"structurer_cls": DreamStructurer}, debug_types=False),
+    Strategy("basic", flat=True),
+    Strategy("basic", debug_types=False),
+    Strategy("basic", debug_types=False, flat=True),
 )
 _SHARE_FOR_RETRIES = 0.85  # of the deadline; after that the best result so far is returned
 
@@ -37,6 +39,8 @@ def decompile(program: Program, procedure: Procedure, seconds: float) -> Decompi
     best: tuple[int, Decompilation] | None = None
     failure: Exception | None = None
     for strategy in STRATEGIES:
+        if not strategy.debug_types and (best or not bench.debug):
+            break
         try:
             with _interrupted_at(stop) if best else contextlib.nullcontext():
                 attempt = _attempt(bench, procedure, strategy)
@@ -69,6 +73,10 @@ def _attempt(
     lines = text.lines_of(recovery)
     omissions = checks.omissions(recovery, lines)
     limitations = [*omissions, *checks.caveats(recovery, lines), *bench.problems]
+    if strategy.flat:
+        limitations.append(
+            "angr could not find this function's loops and branches, so it has gotos."
+        )
     if bench.debug and not strategy.debug_types:
         limitations.append("angr failed with the DWARF types, so they are not applied.")
     pseudocode, signature = text.render(recovery, lines), text.signature_of(lines)

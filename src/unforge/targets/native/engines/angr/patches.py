@@ -12,8 +12,11 @@ from angr.analyses.decompiler import structurer_nodes as nodes
 from angr.analyses.decompiler.callsite_maker import CallSiteMaker
 from angr.analyses.decompiler.clinic import Clinic
 from angr.analyses.decompiler.expression_narrower import EffectiveSizeExtractor
+from angr.analyses.decompiler.region_simplifiers import RegionSimplifier
 from angr.analyses.decompiler.region_simplifiers.loop import LoopSimplifier
+from angr.analyses.decompiler.ssailification.traversal_engine import SimEngineSSATraversal
 from angr.analyses.decompiler.structured_codegen import c
+from angr.analyses.decompiler.structuring import RecursiveStructurer
 from angr.analyses.s_liveness import SLivenessAnalysis
 from angr.analyses.typehoon.typehoon import Typehoon
 from angr.calling_conventions import SimRegArg
@@ -23,6 +26,7 @@ from angr.utils.ail import is_phi_assignment
 
 from unforge.targets.native.engines.angr import variables
 from unforge.targets.native.engines.angr.constants import constant_reference, is_address
+from unforge.targets.native.engines.angr.flat import flat_sequence
 from unforge.targets.native.engines.angr.scope import Scope
 from unforge.targets.native.engines.angr.variadic import unnamed_arguments
 
@@ -46,7 +50,9 @@ def _replaces[F: Callable[..., Any]](owner: Any, attribute: str) -> Callable[[F]
 
     def install(function: F) -> F:
         original = getattr(owner, attribute)
-        PATCHES[function.__name__] = Patch(owner, attribute, inspect.getattr_static(owner, attribute))
+        PATCHES[function.__name__] = Patch(
+            owner, attribute, inspect.getattr_static(owner, attribute)
+        )
 
         def method(self: Any, *arguments: Any, **options: Any) -> Any:
             if hasattr(self, "project") and not hasattr(self.project, "scope"):
@@ -155,7 +161,9 @@ def literals_and_function_names(
     generator: Any, original: Any, constant: Any, type_: Any = None, **options: Any
 ) -> Any:
     """angr knows only the strings and functions that a pass over the whole program has found."""
-    generator.min_data_addr = 1 if is_address(generator.project.scope, constant) else _SURELY_AN_ADDRESS
+    generator.min_data_addr = (
+        1 if is_address(generator.project.scope, constant) else _SURELY_AN_ADDRESS
+    )
     if not options.get("reference_values") and (
         found := constant_reference(generator, constant, type_)
     ):
@@ -186,7 +194,9 @@ def declared_variable_types(typehoon: Any, original: Any) -> None:
 
 
 @_replaces(Typehoon, "update_variable_types")
-def globals_fill_their_symbols(typehoon: Any, original: Any, region: Any, *rest: Any, **more: Any) -> None:
+def globals_fill_their_symbols(
+    typehoon: Any, original: Any, region: Any, *rest: Any, **more: Any
+) -> None:
     """angr guesses the length of a global array, and calls a table of no known type `void`."""
     original(typehoon, region, *rest, **more)
     if region == "global":
@@ -240,7 +250,9 @@ def loop_variables_stay_live(liveness: Any, original: Any) -> None:
 
 
 @_replaces(LoopSimplifier, "_handle")
-def conditional_steps_stay_in_the_loop(simplifier: Any, original: Any, node: Any, **place: Any) -> Any:
+def conditional_steps_stay_in_the_loop(
+    simplifier: Any, original: Any, node: Any, **place: Any
+) -> Any:
     """angr makes `if (c) i++` at the end of a loop into a `for` whose step is always taken."""
     successor = place.get("successor")
     if isinstance(successor, nodes.ContinueNode) or successor is place.get("loop_successor"):
@@ -253,7 +265,9 @@ def conditional_steps_stay_in_the_loop(simplifier: Any, original: Any, node: Any
                 ends = (nodes.SwitchCaseNode, nodes.LoopNode, nodes.ConditionalBreakNode)
                 falls_through = isinstance(node, ends)
         if falls_through:
-            simplifier.continue_preludes[place.get("loop")].append(ailment.Block(0, 0, statements=[]))
+            simplifier.continue_preludes[place.get("loop")].append(
+                ailment.Block(0, 0, statements=[])
+            )
     return original(simplifier, node, **place)
 
 
@@ -266,7 +280,9 @@ def loads_stay_before_calls(graph: Any, original: Any, *span: Any) -> bool:
 @_replaces(s_propagator.SPropagator, "is_global_variable_updated")
 def globals_are_read_before_calls(graph: Any, original: Any, blocks: Any, *load: Any) -> bool:
     """The same for a global, which angr thinks only a store to its own address can change."""
-    return bool(original(graph, blocks, *load) or ssa.has_call_in_between_stmts(graph, blocks, *load[-2:]))
+    return bool(
+        original(graph, blocks, *load) or ssa.has_call_in_between_stmts(graph, blocks, *load[-2:])
+    )
 
 
 @_replaces(c.CStructuredCodeGenerator, "_handle_Expr_BinaryOp")
@@ -275,7 +291,9 @@ def signed_division(generator: Any, original: Any, operation: Any, **options: An
     result = original(generator, operation, **options)
     divides = operation.op in ("Div", "Mod") and not operation.floating_point
     scope: Scope = generator.project.scope
-    origin = scope.graph.instructions.get(scope.space.linked_code(operation.tags.get("ins_addr", 0)))
+    origin = scope.graph.instructions.get(
+        scope.space.linked_code(operation.tags.get("ins_addr", 0))
+    )
     signed = operation.signed or (origin and origin.mnemonic in ("idiv", "sdiv"))
     if divides and signed and isinstance(result, c.CBinaryOp):
         result.signed = True  # which keeps the casts from being tidied away
@@ -286,10 +304,53 @@ def signed_division(generator: Any, original: Any, operation: Any, **options: An
 
 @_replaces(c.CStructuredCodeGenerator, "_access_constant_offset")
 def loads_through_void_pointers(
-    generator: Any, original: Any, pointer: Any, offset: int, kind: Any, lvalue: bool, *rest: Any, **more: Any
+    generator: Any,
+    original: Any,
+    pointer: Any,
+    offset: int,
+    kind: Any,
+    lvalue: bool,
+    *rest: Any,
+    **more: Any,
 ) -> Any:
     """angr prints a load of eight bytes as `(long long)p[16]`, which reads as a load of one."""
     result = original(generator, pointer, offset, kind, lvalue, *rest, **more)
     if isinstance(result, c.CTypeCast) and isinstance(result.src_type, sim_type.SimTypeBottom):
         return original(generator, pointer, offset, kind, True, *rest, **more)
     return result
+
+
+@_replaces(SimEngineSSATraversal, "_handle_expr_Call")
+def intrinsics_overwrite_nothing(traversal: Any, original: Any, call: Any) -> Any:
+    """angr turns `rol bx, 8` into a call of __builtin_bswap16, which then clobbers registers."""
+    if not isinstance(call.target, str) or not call.target.startswith("__"):
+        return original(traversal, call)
+    for argument in call.args or ():
+        traversal._expr(argument)
+    return set()
+
+
+@_replaces(RegionSimplifier, "_fold_oneuse_expressions")
+def merged_values_keep_their_variable(simplifier: Any, original: Any, region: Any) -> Any:
+    """Structuring drops the phi nodes at a loop's head, and then `i = i - 1` seems to be unused."""
+    graph = simplifier.project.decompiler.clinic.graph
+    phis = [each for block in graph for each in block.statements if is_phi_assignment(each)]
+    whole = nodes.SequenceNode(region.addr, [ailment.Block(0, 0, statements=phis), region])
+    return original(simplifier, whole).nodes[1]
+
+
+@_replaces(c.CStructuredCodeGenerator, "_is_errno_location")
+def errno_stays_a_call(generator: Any, original: Any, expression: Any) -> bool:
+    """angr prints `errno`, which hides a call that the assembly makes."""
+    return False
+
+
+@_replaces(RecursiveStructurer, "_analyze")
+def gotos_as_a_last_resort(structurer: Any, original: Any) -> None:
+    """Where angr's structurers fail, they drop the code that they could not place."""
+    project = structurer.project
+    if not project.scope.flat:
+        original(structurer)
+        return
+    graph, atom = project.decompiler.clinic.graph, structurer.ail_manager.next_atom
+    structurer.result = flat_sequence(graph, project.scope.function.addr, atom)

@@ -12,7 +12,11 @@ from angr import sim_type
 from angr.analyses.calling_convention import CallingConventionAnalysis, FactCollector
 from angr.knowledge_plugins.functions.function import PrototypeSource
 
-from unforge.targets.native.engines.angr.call_sites import FROM_CALL, prepared_registers, states_after_blocks
+from unforge.targets.native.engines.angr.call_sites import (
+    FROM_CALL,
+    prepared_registers,
+    states_after_blocks,
+)
 from unforge.targets.native.engines.angr.conventions import X86Registers, convention, for_tail_call
 from unforge.targets.native.engines.angr.declarations import Declarations
 from unforge.targets.native.engines.angr.graph import FlowGraph, Site, add_function, flow_graph
@@ -73,7 +77,7 @@ class Prototypes:
                 callee = kb.functions[shown(address)]
                 callee.name = self.name_of(address)
                 signature = self._declared(address, declarations)
-                signature = signature or self._inferred(address, sites, graph, depth)
+                signature = signature or self._inferred(address, sites, graph, depth, prepared)
                 if signature and address != graph.entry:
                     _assign(callee, self._sparing(signature, address, sites, graph))
             for site in sites:
@@ -114,12 +118,23 @@ class Prototypes:
         return Signature(*found, declared=True) if found else None
 
     def _inferred(
-        self, address: int, sites: list[Site], graph: FlowGraph, depth: int
+        self,
+        address: int,
+        sites: list[Site],
+        graph: FlowGraph,
+        depth: int,
+        prepared: dict[int, dict[str, int]],
     ) -> Signature | None:
         target = self._behind_stub(address)
         if isinstance(target, str):
             return None
         arguments = self.flow.arguments(target)
+        always_set = {
+            name: width
+            for name, width in prepared.get(sites[0].block, {}).items()
+            if name in arguments.possible and all(name in prepared[each.block] for each in sites)
+        }
+        arguments = Arguments(always_set | arguments.widths, arguments.variadic)
         result = self._used_result(target, sites, graph)
         integers = self.flow.integers
         may_use_stack = not integers or (
@@ -133,7 +148,9 @@ class Prototypes:
                 return body
             if not integers:  # x87 results are not followed, so a float from the body stands
                 kind = body.prototype.returnty if _is_float(body.prototype.returnty) else result
-                prototype = sim_type.SimTypeFunction(body.prototype.args, kind, variadic=body.prototype.variadic)
+                prototype = sim_type.SimTypeFunction(
+                    body.prototype.args, kind, variadic=body.prototype.variadic
+                )
                 return Signature(prototype.with_arch(self.space.arch), body.convention)
             return self._signature(arguments, result, body.prototype)
         word = _INTEGERS[self.space.word]()
@@ -177,7 +194,7 @@ class Prototypes:
             if site.callee is not None and site.callee != address:
                 deeper = depth if site.tail else 0
                 known = self._declared(site.callee, None)
-                if known := known or self._inferred(site.callee, [site], graph, deeper):
+                if known := known or self._inferred(site.callee, [site], graph, deeper, {}):
                     _assign(kb.functions[self.space.shown(site.callee)], known)
         return self._own(function, graph)
 
@@ -234,9 +251,13 @@ class Prototypes:
         """angr's guess at the result, unless the registers at the returns speak against it."""
         flow, void = self.flow, sim_type.SimTypeBottom(label="void")
         callees = {s.callee for s in graph.sites if s.callee not in (None, graph.entry)}
-        prototypes = {at: function.project.kb.functions[self.space.shown(at or 0)].prototype for at in callees}
+        prototypes = {
+            at: function.project.kb.functions[self.space.shown(at or 0)].prototype for at in callees
+        }
         results = {at: each.returnty or void for at, each in prototypes.items() if each is not None}
-        sizes = {at: 0 if _is_float(kind) else (kind.size or 0) // 8 for at, kind in results.items()}
+        sizes = {
+            at: 0 if _is_float(kind) else (kind.size or 0) // 8 for at, kind in results.items()
+        }
         after = states_after_blocks(flow, graph, sizes)
         returns = [state for at, state in after.items() if graph.blocks[at].kind == "Ijk_Ret"]
         word = _INTEGERS[self.space.word]()
@@ -303,7 +324,9 @@ class Prototypes:
         never_results = scratch - kept - {self.flow.result, "rdx", "edx", "r1", "xmm0", "xmm1"}
         for site in sites:
             if site.returns and not site.tail:
-                kept.update(self.flow.first_uses(graph.blocks[site.block].end, never_results, 1).widths)
+                kept.update(
+                    self.flow.first_uses(graph.blocks[site.block].end, never_results, 1).widths
+                )
         called = copy.copy(signature.convention)
         called.CALLER_SAVED_REGS = [r for r in called.CALLER_SAVED_REGS if r not in kept]
         return Signature(signature.prototype, called, signature.declared)

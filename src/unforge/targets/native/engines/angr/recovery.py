@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from angr.analyses.decompiler import Decompiler
+from angr.analyses.decompiler import peephole_optimizations as peepholes
 
 from unforge.core.errors import UnforgeError
 from unforge.targets.native.code.model import Procedure
@@ -24,7 +25,18 @@ if TYPE_CHECKING:
     from unforge.targets.native.debugtypes.units import DebugInfo
 
 _PROGRAMS_KEPT = 3
-_OPTIONS = {"recognize_known_patterns": False, "max_str_len": None, "constrain_callee_prototypes": False, "display_notes": False}
+_OPTIONS = {
+    "recognize_known_patterns": False,
+    "max_str_len": None,
+    "constrain_callee_prototypes": False,
+    "display_notes": False,
+}
+# These two delete calls of destructors, and turn calls of operators into operators.
+_PEEPHOLES = [
+    each
+    for each in peepholes.ALL_PEEPHOLE_OPTS
+    if each not in (peepholes.RemoveCxxDestructorCalls, peepholes.RewriteCxxOperatorCalls)
+]
 
 
 @dataclass(frozen=True)
@@ -33,8 +45,8 @@ class Strategy:
 
     preset: str = "default"
     options: dict[str, Any] = field(default_factory=dict)
-    without_passes: tuple[type, ...] = ()
     debug_types: bool = True
+    flat: bool = False
 
 
 @dataclass(frozen=True)
@@ -85,15 +97,15 @@ class Workbench:
         declarations = Declarations(self.space, debug, procedure.address)
         prepared = self.prototypes.install(function, graph, declarations)
         project.scope = scope = Scope(
-            function, self.space, graph, self.prototypes, declarations, prepared
+            function, self.space, graph, self.prototypes, declarations, prepared, strategy.flat
         )
         variables.declare_globals(project, scope)
         # Not run by the constructor, which would hide a failure and try again in its own way.
-        decompiler = project.analyses[Decompiler].prep()(
+        project.decompiler = decompiler = project.analyses[Decompiler].prep()(
             function,
             preset=strategy.preset,
             options=list((_OPTIONS | strategy.options).items()),
-            disable_opts=strategy.without_passes,
+            peephole_optimizations=_PEEPHOLES,
             update_memory_data=False,
             use_cache=False,
             update_cache=False,

@@ -23,6 +23,7 @@ _CACHED = 20_000
 class FirstUses:
     widths: dict[str, int] = field(default_factory=dict)  # registers read before being written
     returned: set[str] = field(default_factory=set)  # those that may reach a return untouched
+    handed_on: set[str] = field(default_factory=set)  # those that reach a call of unknown arguments
     spills: dict[str, tuple[int, int]] = field(default_factory=dict)
     float_sizes: set[int] = field(default_factory=set)
 
@@ -31,6 +32,7 @@ class FirstUses:
 class Arguments:
     widths: dict[str, int]  # in bytes, by register
     variadic: bool = False
+    possible: frozenset[str] = frozenset()  # it hands these to code that may or may not read them
 
 
 class RegisterFlow:
@@ -67,7 +69,7 @@ class RegisterFlow:
             if not live or len(seen) > _WALK_BLOCKS:
                 continue
             seen[address] = live | seen.get(address, frozenset())
-            if address != start and self.program.stub_at(address & self._code_mask):
+            if address != start and self.space.starts_function(address & self._code_mask):
                 uses.returned |= self._cross_call(uses, address, live, depth)
                 continue
             if (block := self.block(address)) is None:
@@ -82,6 +84,8 @@ class RegisterFlow:
                 live = self._cross_call(uses, block.target, live, depth)
             elif block.kind == "Ijk_Ret":
                 uses.returned |= live
+            elif block.target is None and not self._table_targets(block):
+                uses.handed_on |= live
             if live:
                 pending += [(successor, live) for successor in self._successors(block)]
         return uses
@@ -96,8 +100,11 @@ class RegisterFlow:
         self, uses: FirstUses, target: int | None, live: frozenset[str], depth: int
     ) -> frozenset[str]:
         if target is None or not depth or not live:
+            uses.handed_on |= live
             return frozenset()
-        _note(uses, self.arguments(target, depth - 1).widths, live)
+        arguments = self.arguments(target, depth - 1)
+        _note(uses, arguments.widths, live)
+        uses.handed_on |= live & arguments.possible
         return live & self.preserved(target)
 
     def _arguments(self, address: int, depth: int = _DEPTH) -> Arguments:
@@ -121,7 +128,7 @@ class RegisterFlow:
             name: single if name in self.floats and width > 8 else width
             for name, width in uses.widths.items()
         }
-        return Arguments(widths)
+        return Arguments(widths, possible=frozenset(uses.handed_on))
 
     def _saved_for_va_arg(self, uses: FirstUses) -> int:
         """va_start stores the last argument registers side by side, in rising order."""
@@ -139,7 +146,7 @@ class RegisterFlow:
     def _of_import(self, name: str) -> Arguments:
         known = library_prototype(self.space, name)
         if known is None:
-            return Arguments({})
+            return Arguments({}, possible=self.volatile)
         prototype, called = known
         widths = {}
         for place in called.arg_locs(prototype):

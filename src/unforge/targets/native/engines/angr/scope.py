@@ -17,3 +17,4 @@ class Scope:
     prototypes: Prototypes
     declarations: Declarations
     prepared: dict[int, dict[str, int]]  # the argument registers set for each call, by its block
+    flat: bool  # whether to give up on loops and branches, and print gotos

@@ -10,6 +10,7 @@ from unforge.targets.native.engines.angr.recovery import Recovery
 from unforge.targets.native.engines.angr.space import AddressSpace
 
 _NUMBER = re.compile(r"(?<![0-9a-zA-Z])(0x)?([0-9a-f]{8,15})(?![0-9a-zA-Z])")
+_OPERATOR = re.compile(r"\boperator(new|delete)\b")
 _UNPRINTABLE = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
@@ -25,6 +26,8 @@ def lines_of(recovery: Recovery) -> list[Line]:
     for text, node in recovery.decompiler.codegen.cfunc.c_repr_chunks():
         if not (isinstance(node, c.CConstant) and text.endswith('"')):
             text = _NUMBER.sub(lambda found: _linked(space, found), text)
+        if isinstance(node, c.CFunction | c.CFunctionCall):
+            text = _OPERATOR.sub(r"operator \1", text)
         first, *rest = text.split("\n")
         lines[-1].text += first
         lines[-1].nodes += [node] * (node is not None)

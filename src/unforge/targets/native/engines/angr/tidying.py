@@ -47,7 +47,11 @@ def _drop_saved_registers(function: Any) -> None:
     for node in nodes:
         if isinstance(node, c.CAssignment) and _is_slot(node.lhs):
             source = node.rhs
-            if isinstance(source, c.CUnaryOp) and source.op == "Reference" and _is_slot(source.operand):
+            if (
+                isinstance(source, c.CUnaryOp)
+                and source.op == "Reference"
+                and _is_slot(source.operand)
+            ):
                 if source.operand.variable.offset >= 0:
                     saves[id(node)] = _identity(node.lhs), _identity(source.operand)
             elif isinstance(source, c.CVariable) and _identity(source) in unset:
@@ -76,8 +80,12 @@ class _Dropper(c.CStructuredCodeWalker):  # type: ignore[misc]
 
 def _wrapped(operand: Any, comparison: Any) -> Any:
     """C would widen `c - 48 <= 9` to int, where the machine compares one unsigned byte."""
-    kind = operand.type if isinstance(operand, c.CBinaryOp) and operand.op in ("Add", "Sub") else None
-    if comparison.signed is None or not isinstance(kind, sim_type.SimTypeChar | sim_type.SimTypeShort):
+    kind = (
+        operand.type if isinstance(operand, c.CBinaryOp) and operand.op in ("Add", "Sub") else None
+    )
+    if comparison.signed is None or not isinstance(
+        kind, sim_type.SimTypeChar | sim_type.SimTypeShort
+    ):
         return operand
     narrow = sim_type.SimTypeNum(kind.size, signed=comparison.signed)
     return c.CTypeCast(kind, narrow, operand, codegen=operand.codegen)

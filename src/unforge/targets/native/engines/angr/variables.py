@@ -6,8 +6,8 @@ from itertools import chain, count
 from typing import Any
 
 from angr import sim_type
-from angr.knowledge_plugins.variables.variable_access import VariableAccessSort
 from angr.analyses.stack_pointer_tracker import StackPointerTracker
+from angr.knowledge_plugins.variables.variable_access import VariableAccessSort
 from angr.sim_variable import SimMemoryVariable, SimRegisterVariable, SimStackVariable
 
 from unforge.targets.native.engines.angr.debug_types import identifier
@@ -79,7 +79,11 @@ def declared_types(scope: Scope, manager: Any, variables: Iterable[Any]) -> dict
 def fit_to_symbol(manager: Any, variable: Any) -> None:
     """Make an inferred type as large as the symbol says that the global is."""
     kind = manager.get_variable_type(variable)
-    if variable in manager.variables_with_manual_types or not variable.renamed or variable.size <= 8:
+    if (
+        variable in manager.variables_with_manual_types
+        or not variable.renamed
+        or variable.size <= 8
+    ):
         return
     element = getattr(kind, "elem_type", kind)
     if kind is None or not element.size or kind.label == "void":
@@ -107,7 +111,9 @@ def name_variables(function: Any, scope: Scope) -> None:
         if isinstance(variable, SimStackVariable):
             local = on_stack.get(variable.offset)
         elif isinstance(variable, SimRegisterVariable) and scope.declarations.locals:
-            parts = [v for v in manager.get_variables("reg") if manager.unified_variable(v) == variable]
+            parts = [
+                v for v in manager.get_variables("reg") if manager.unified_variable(v) == variable
+            ]
             local = _in_register(scope, manager, parts)
         wanted += [(variable, identifier(local.name))] if local else []
     renamed = {variable for variable, _ in wanted}
@@ -167,7 +173,8 @@ def _frame_registers(scope: Scope) -> dict[int, int]:
     frame = {}
     for register in registers:
         held = [
-            tracker.offset_before(space.shown(at, thumb), register) for at in scope.graph.instructions
+            tracker.offset_before(space.shown(at, thumb), register)
+            for at in scope.graph.instructions
         ]
         if common := Counter(offset for offset in held if offset).most_common(1):
             frame[register] = (common[0][0] + half) % (2 * half) - half

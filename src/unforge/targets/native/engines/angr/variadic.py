@@ -24,7 +24,9 @@ def unnamed_arguments(maker: Any, callee: Any, called: Any, call: Any) -> list[A
     """From the format if the last named argument is one, else from what the caller prepares."""
     scope: Scope = maker.project.scope
     space, prototype = scope.space, callee.prototype
-    value = _value_of(maker, called, call, called.arg_locs(prototype)[-1]) if prototype.args else None
+    value = (
+        _value_of(maker, called, call, called.arg_locs(prototype)[-1]) if prototype.args else None
+    )
     text = None
     if isinstance(value, ailment.Expr.Const) and isinstance(value.value, int):
         text = literal_at(space, space.linked(value.value), expected=True)
@@ -38,9 +40,15 @@ def unnamed_arguments(maker: Any, callee: Any, called: Any, call: Any) -> list[A
     prepared = register_types(scope.prototypes.flow, scope.prepared[blocks[0]] if blocks else {})
     word, kinds = integer_type(space.word).with_arch(space.arch), []
     for kind in [*prepared[len(prototype.args) :], *[None] * _MOST_GUESSED]:
-        longer = sim_type.SimTypeFunction([*prototype.args, *kinds, kind or word], None, variadic=True)
+        longer = sim_type.SimTypeFunction(
+            [*prototype.args, *kinds, kind or word], None, variadic=True
+        )
         place = called.arg_locs(longer.with_arch(space.arch))[-1]
-        if kind is None if isinstance(place, SimRegArg) else _value_of(maker, called, call, place) is None:
+        if (
+            kind is None
+            if isinstance(place, SimRegArg)
+            else _value_of(maker, called, call, place) is None
+        ):
             break
         kinds.append((kind or word).with_arch(space.arch))
     return kinds
