@@ -232,5 +232,9 @@ def _arm_hints(
 
 def _looks_like_arm(elf: ElfFile, address: int) -> bool:
     """Most ARM instructions carry the condition "always", and few pairs of Thumb ones seem to."""
-    conditions = [elf.memory.word(address + 4 * index) >> 28 for index in range(4)]
-    return conditions[0] == 0xE and conditions.count(0xE) >= 2
+    words = [elf.memory.word(address + 4 * index) for index in range(8)]
+    if words[0] & 0xFF00 == 0xB500:  # Thumb's push {..., lr}
+        return False
+    always = [word >> 28 == 0xE for word in words]
+    returns = any(word & 0x0FFFFFFF == 0x012FFF1E for word in words)  # ARM's bx lr
+    return all(always[:3]) or sum(always) >= 4 or (always[0] and returns)

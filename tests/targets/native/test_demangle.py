@@ -1,0 +1,49 @@
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.fixtures.build import build, require
+from tests.fixtures.sample import tool
+from unforge.targets.native.demangle import demangle
+
+CPP = "namespace geo { struct Box { int area(int, char *); }; int Box::area(int, char *) {} }"
+RUST = """
+pub struct Point(pub u8);
+pub trait Shape { fn area(&self) -> u8; }
+impl Shape for Point { #[inline(never)] fn area(&self) -> u8 { self.0 } }
+"""
+
+
+def mangled_area(path):
+    return re.search(r" T (\S*area\S*)", tool("llvm-nm", path))[1]
+
+
+@pytest.mark.parametrize("triple", ["x86_64-linux-gnu", "x86_64-windows-msvc"])
+def test_cpp_names_of_both_abis(triple):
+    name = mangled_area(build(CPP, "clang++", f"--target={triple}", "-c", "-w", language="cpp"))
+    assert re.search(r"geo::Box::area\(int, char ?\*\)", demangle(name))
+
+
+@pytest.mark.parametrize("flags", [(), ("-Csymbol-mangling-version=v0",)])
+def test_rust_names_lose_their_escapes_and_hash(flags, tmp_path):
+    require("rustc")
+    (tmp_path / "geo.rs").write_text(RUST)
+    output = tmp_path / "geo.o"
+    tool("rustc", "--crate-type=lib", "--emit=obj", *flags, tmp_path / "geo.rs", "-o", output)
+    assert demangle(mangled_area(output)) == "<geo::Point as geo::Shape>::area"
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["main", "", "_Z", "_Zx", "_Reset", "?", pytest.param("_Z1f" + "P" * 100_000 + "i", id="deep")],
+)
+def test_other_names_are_left_alone(name):
+    assert demangle(name) is None
+
+
+@given(st.sampled_from(["_Z", "_ZN", "_RNv", "?"]), st.text("NEIvPKSt_0123$@?Aabh.", max_size=40))
+def test_any_name_gives_text_or_none(prefix, rest):
+    readable = demangle(prefix + rest)
+    assert readable is None or readable.encode()
