@@ -250,7 +250,7 @@ class _Sweep:
             for target, thumb in extent.calls:
                 self._add(target, "call", thumb)
             return True
-        if extent.instructions < 3 and origin == "gap" and address % 4:
+        if extent.instructions < 3 and origin == "gap" and address % 4 and not self._arm:
             return False
         self.starts[address] = _Start(origin, thumb=guess)
         insort(self._order, address)
@@ -268,7 +268,8 @@ class _Sweep:
         if address != end or self._is_clear_start(address):
             return False
         # After a last call, code that calls on without a frame of its own is no new function.
-        misplaced = address % 16 if self._dialect(False).alignment == 1 else extent.calls
+        frameless = extent.calls and extent.instructions < 4
+        misplaced = address % 16 if self._dialect(False).alignment == 1 else frameless
         return earlier.unread_table or (earlier.ends_in_call and bool(misplaced))
 
     def _is_clear_start(self, address: int) -> bool:

@@ -60,7 +60,7 @@ def measure(
         if found := _calls_before_padding(flow) - last_calls:
             last_calls |= found
             continue
-        callee = _tail_callee(flow, named)
+        callee = _function_in_hole(flow) or _tail_callee(flow, named)
         if callee is None:
             return _extent(flow)
         limit = callee
@@ -132,6 +132,31 @@ def _calls_before_padding(flow: Flow) -> set[int]:
 
 def _may_be_table(flow: Flow, site: int) -> bool:
     return "*" in flow.instructions[site].operands or not flow.dialect.follows_values
+
+
+def _function_in_hole(flow: Flow) -> int | None:
+    """A whole function between the reached parts shows that a far branch was a tail call."""
+    last = max(flow.instructions, default=0)
+    hole = next(flow.leftovers(), last)
+    if hole >= last or not flow.dialect.follows_values:
+        return None
+    jumps = [(site, t.target) for site, t in flow.transfers.items() if t.kind == "jump"]
+    if any(
+        site < hole if target is None else flow.entry < target < hole < site
+        for site, target in jumps
+        if site not in flow.tables
+    ) or any(not table.bounded for table in flow.tables.values()):
+        return None
+    before = flow.transfers.get(max(address for address in flow.instructions if address < hole))
+    end = min(address for address in flow.instructions if address > hole)
+    trial = Flow(flow.memory, flow.dialect, [(hole, end - hole)], lambda *_: True)
+    trial.follow(hole)
+    extent = _extent(trial)
+    opens = flow.dialect.prologue.match(flow.memory.stored(hole, 12))
+    # What follows a last call may be the dead rest of this function.
+    leaf = not extent.calls and not (before and before.kind == "call")
+    rejoins = any(target in flow.instructions for target in extent.jumps_out)
+    return hole if extent.sound and (opens or (leaf and not rejoins)) else None
 
 
 def _tail_callee(flow: Flow, named: Container[int]) -> int | None:

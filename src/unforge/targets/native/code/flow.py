@@ -24,6 +24,7 @@ class Flow:
         self._continues = continues
         self._decoded: dict[int, Instruction] = {}
         self._roots: list[int] = []
+        self._literals: set[int] = set()
         self.start_over()
 
     def start_over(self) -> None:
@@ -31,7 +32,7 @@ class Flow:
         self.instructions: dict[int, Instruction] = {}
         self.transfers: dict[int, Transfer] = {}
         self.tables: dict[int, JumpTable] = {}
-        self.data: set[int] = set()  # each byte of the literals and tables among the code
+        self.data = set(self._literals)  # each byte of the literals and tables among the code
         self.undecodable: list[int] = []
         self.overruns: list[Instruction] = []  # after which control leaves the spans unbidden
         self._leaders: set[int] = set()
@@ -46,6 +47,10 @@ class Flow:
         """Take in what `root` reaches. With `until_return`, stop at a return and say so."""
         self._roots.append(root)
         return self._reach(root, until_return)
+
+    def ran_into_literals(self) -> bool:
+        """Whether a call that never returns led on into data that was only later seen loaded."""
+        return not self._literals.isdisjoint(self.instructions)
 
     def _reach(self, root: int, until_return: bool = False) -> bool:
         waiting = [root]
@@ -186,6 +191,7 @@ class Flow:
             instructions[address] = previous = instruction
             if literals and (literal := dialect.literal(instruction)):
                 self._mark_data(*literal)
+                self._literals.update(self.data.intersection(range(literal[0], sum(literal))))
             transfer = dialect.transfer(instruction)
             address += instruction.size
             if transfer is None or (transfer is TRAP and self._resumes(instruction, end)):
@@ -221,7 +227,10 @@ class Flow:
         window = min(96 if dialect.literal_pools else 320, end - address + 14)
         row = dialect.decode(self.memory.stored(address, window), address)
         if dialect.thumb:
-            row = _whole_it_blocks(row, dialect)
+            # Capstone carries an IT block's conditions only within a row, and data can look like
+            # IT. So each block starts a row of its own, once control has really come to it.
+            blocks = (n for n, each in enumerate(row) if n and each.mnemonic.startswith("it"))
+            row = row[: next(blocks, None)]
         for instruction in row:
             self._decoded[instruction.address] = instruction
         return row[0] if row else None
@@ -235,14 +244,3 @@ class Flow:
             if start <= address < start + size:
                 return start + size
         return None
-
-
-def _whole_it_blocks(row: list[Instruction], dialect: Dialect) -> list[Instruction]:
-    """Capstone carries an IT block's conditions only within one row, and takes data for IT too."""
-    for index, instruction in enumerate(row):
-        if index and instruction.mnemonic.startswith("it") and index + 5 > len(row):
-            return row[:index]
-        transfer = dialect.transfer(instruction)
-        if transfer and not transfer.condition:
-            return row[: index + 1]
-    return row

@@ -10,6 +10,7 @@ from itertools import islice
 from typing import Any
 
 from unforge.targets.native.code.flow import Flow
+from unforge.targets.native.code.machines.dialect import NO_EFFECT, Effect
 from unforge.targets.native.code.model import Instruction, JumpTable, Span
 from unforge.targets.native.code.values import OPERATORS, Address, Known, Stack, Values
 
@@ -20,7 +21,7 @@ _LONGEST_PATH = 4  # blocks
 _LONGEST_BODY = 64  # instructions of a block; past that, expressions only grow
 _OPPOSITE = {"hi": "ls", "hs": "lo"}
 
-type _Bound = tuple[Any, int]  # an index, and how many values it may have
+type _Bounds = tuple[tuple[Any, int], ...]  # indexes, and how many values each may have
 
 
 def read_tables(flow: Flow) -> None:
@@ -30,7 +31,7 @@ def read_tables(flow: Flow) -> None:
         _read_new_tables(flow, starts)
         lengths_inferred = [t.spans[-1] for t in flow.tables.values() if not t.bounded and t.spans]
         overlaps = any(a < start < a + size for a, size in lengths_inferred for start in starts)
-        if not overlaps or not remaining:
+        if not (overlaps or flow.ran_into_literals()) or not remaining:
             return
         flow.start_over()
 
@@ -45,7 +46,7 @@ def _read_new_tables(flow: Flow, starts: set[int]) -> None:
             for successor in following:
                 predecessors.setdefault(successor, []).append(block)
         readings = {
-            body[-1].address: list(_readings(flow, block, bodies, predecessors, constants))
+            body[-1].address: dict.fromkeys(_readings(flow, block, bodies, predecessors, constants))
             for block, body in bodies.items()
             if body[-1].address in sites
         }
@@ -56,7 +57,12 @@ def _read_new_tables(flow: Flow, starts: set[int]) -> None:
         for attempts in readings.values():
             starts.update(a for target, _ in attempts for a in _table_starts(flow, target))
         for site, attempts in readings.items():
-            tables = [t for each in attempts if (t := _table(flow, site, *each, starts))]
+            tables = [t for each in attempts if (t := _checked_table(flow, site, *each))]
+            tables = tables or [
+                table
+                for target in dict.fromkeys(target for target, _ in attempts)
+                if (table := _unchecked_table(flow, site, target, starts))
+            ]
             if tables:
                 flow.add_table(max(tables, key=lambda table: (table.bounded, len(table.targets))))
         failed |= sites
@@ -68,7 +74,7 @@ def _readings(
     bodies: dict[int, list[Instruction]],
     predecessors: dict[int, list[int]],
     constants: dict[int, Known],
-) -> Iterator[tuple[Any, list[_Bound]]]:
+) -> Iterator[tuple[Any, _Bounds]]:
     for path in _paths_to(block, predecessors):
         reading = _run_path(flow, [bodies[b] for b in path], constants.get(path[0], {}))
         if isinstance(reading[0], int):
@@ -91,9 +97,9 @@ def _paths_to(block: int, predecessors: dict[int, list[int]]) -> list[list[int]]
     return paths
 
 
-def _run_path(flow: Flow, path: list[list[Instruction]], known: Known) -> tuple[Any, list[_Bound]]:
+def _run_path(flow: Flow, path: list[list[Instruction]], known: Known) -> tuple[Any, _Bounds]:
     values = Values(flow.memory, flow.dialect, known)
-    bounds: list[_Bound] = []
+    bounds: list[tuple[Any, int]] = []
     compared: tuple[Any, Any] = (None, None)
     target = None
     for position, body in enumerate(path):
@@ -104,8 +110,10 @@ def _run_path(flow: Flow, path: list[list[Instruction]], known: Known) -> tuple[
                 pass
             body, bounds = body[-_LONGEST_BODY:], []
         values.symbolic = True
+        previous = NO_EFFECT
         for instruction, effect in flow.walk(body, values):
-            _forget_large(values.known, instruction)
+            _forget_large(values.known, previous, instruction)
+            previous = effect
             if effect.compares:
                 compared = values.of(effect.compares[0]), values.of(effect.compares[1])
             target = values.of(effect.target)
@@ -115,27 +123,29 @@ def _run_path(flow: Flow, path: list[list[Instruction]], known: Known) -> tuple[
             holds = transfer.condition if taken else _OPPOSITE.get(transfer.condition)
             if holds in ("ls", "lo") and not isinstance(compared[0], int | None):
                 bounds.append((_bare(compared[0]), compared[1] + (holds == "ls")))
-    return target, bounds
+    return target, tuple(bounds)
 
 
-def _forget_large(known: Known, instruction: Instruction) -> None:
+def _forget_large(known: Known, last: Effect, instruction: Instruction) -> None:
     """Mixing rounds double an expression's size at each step."""
-    for key, value in known.items():
+    for key, _ in last.writes:
+        value = known.get(key)
         if isinstance(value, tuple) and next(islice(_parts(value), 60, None), None) is not None:
             known[key] = f"{key}@{instruction.address}"
 
 
-def _table(
-    flow: Flow, site: int, target: Any, bounds: list[_Bound], starts: set[int]
-) -> JumpTable | None:
-    if not isinstance(target, tuple):
-        return None
+def _checked_table(flow: Flow, site: int, target: Any, bounds: _Bounds) -> JumpTable | None:
     parts = [_bare(part) for part in _parts(target)]
     for index, count in sorted(bounds, key=lambda bound: bound[1]):
         if index in parts and 0 < count <= _MOST_ENTRIES:
             entries = list(_entries(flow, target, index, count))
             if len(entries) == count:
                 return _jump_table(site, entries, True)
+    return None
+
+
+def _unchecked_table(flow: Flow, site: int, target: Any, starts: set[int]) -> JumpTable | None:
+    """Where the compiler knew that the index is in range, the entries must show the length."""
     index = _scaled_index(flow, target)
     if index is None:
         return None
