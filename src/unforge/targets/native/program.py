@@ -297,8 +297,9 @@ class Program:
 
     def slots_holding(self, address: int) -> list[int]:
         """The GOT slots that point to this address."""
-        pointers = (address, address + 1) if self.image.machine == "arm" else (address,)
-        holders = (fixup.address for fixup in self.image.fixups if fixup.target in pointers)
+        from unforge.targets.native.code.pointers import pointers_to
+
+        holders = pointers_to(self.memory, [(address, 2 if self.image.machine == "arm" else 1)])
         return [slot for slot in holders if self.memory.is_slot(slot)]
 
     @cached_property

@@ -14,6 +14,7 @@ from unforge.targets.native.code.machines.dialect import Dialect
 from unforge.targets.native.code.memory import Memory
 from unforge.targets.native.code.model import Index, Procedure, Span
 from unforge.targets.native.code.pieces import join_pieces
+from unforge.targets.native.code.pointers import pointers_to
 from unforge.targets.native.code.returns import import_returns
 from unforge.targets.native.code.stubs import read_stub
 
@@ -144,20 +145,12 @@ class _Sweep:
             for target in scans.addresses(targets[aligned & (targets != sites + 5)]):
                 if not self._arm:
                     self._named[target] = ("call", None)
-        ordered = sorted({fixup.target for fixup in memory.image.fixups if fixup.target})
-        moved = [
-            p
-            for a, n in gaps
-            for p in ordered[bisect_left(ordered, a) : bisect_left(ordered, a + n)]
-        ]
-        self._firm.update(self._named, (pointer & ~int(self._arm) for pointer in moved))
-        plain = []
-        if not memory.marks_pointers:
-            found = scans.matches(memory, memory.data, scans.pointer_scan(memory), gaps)
-            plain = scans.addresses(found[1])
-        for pointer in moved + plain:
+                    self._firm.add(target)
+        for site, pointer in pointers_to(memory, gaps).items():
             thumb = bool(pointer & 1) if self._arm else None
             self._named.setdefault(pointer - bool(thumb), ("pointer", thumb))
+            if memory.fixup_at(site):
+                self._firm.add(pointer - bool(thumb))
 
     def _drain(self) -> None:
         """Measure each function that is known to start, and so learn of those that it calls."""

@@ -1,6 +1,5 @@
 """The search behind find_references."""
 
-from bisect import bisect_right
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -8,9 +7,9 @@ import msgspec
 import numpy as np
 
 from unforge.core.worker_main import report_progress
-from unforge.targets.native.code import scans
 from unforge.targets.native.code.callers import branch_sites, by_procedure, operand_sites
 from unforge.targets.native.code.model import Listing, Procedure, Span
+from unforge.targets.native.code.pointers import Ranges, pointers_to, unmarked_pointers
 from unforge.targets.native.code.subjects import Subject
 
 if TYPE_CHECKING:
@@ -61,7 +60,8 @@ def uses_from(program: "Program", subject: Subject) -> tuple[list[Use], list[str
     everywhere = [(segment.address, segment.size) for segment in program.image.segments]
     fixups = memory.fixups_in(span[0], sum(span))
     uses = [Use(f.address, "pointer", f.target, name=f.import_name) for f in fixups]
-    uses += _plain_pointers(program, [span], everywhere) if subject.kind != "string" else []
+    plain = {} if subject.kind == "string" else unmarked_pointers(memory, [span], everywhere)
+    uses += [Use(site, "pointer", value) for site, value in plain.items()]
     return uses, [] if known else ["Its size is unknown, so only its first word was read."]
 
 
@@ -72,13 +72,12 @@ def uses_of(
     memory = program.memory
     arm = program.image.machine == "arm"
     spans = [(s.address, s.size + (arm and s.kind in ("function", "code"))) for s in wanted]
-    ranges = _Ranges(spans)
+    ranges = Ranges(spans)
     imports = {subject.name for subject in wanted if subject.kind == "import"}
 
-    pointing = [f for f in program.image.fixups if f.target is not None and f.target in ranges]
-    slots = [(f.address, 1) for f in pointing if memory.is_slot(f.address)]
-    uses = [Use(f.address, "pointer", f.target) for f in pointing if _is_data(program, f.address)]
-    uses += _plain_pointers(program, memory.data, spans)
+    pointers = pointers_to(memory, spans)
+    slots = [(site, 1) for site in pointers if memory.is_slot(site)]
+    uses = [Use(site, "pointer", to) for site, to in pointers.items() if _is_data(program, site)]
     uses += [
         Use(s.address, "pointer", None, name=s.name)
         for s in wanted
@@ -90,9 +89,9 @@ def uses_of(
     tables = _relative_tables(program, [(s.address, s.size) for s in wanted if s.kind == "string"])
 
     # A message is often reached through a pointer to it, whose users are what the caller wants.
-    texts = _Ranges([(s.address, s.size) for s in wanted if s.kind == "string"])
+    texts = Ranges([(s.address, s.size) for s in wanted if s.kind == "string"])
     holders = {u.site: u.target for u in uses if u.target is not None and u.target in texts}
-    held = (f.address for f in program.image.fixups if holders and f.target in holders)
+    held = pointers_to(memory, [(site, 1) for site in holders])
     slots += [(site, 1) for site in (*holders, *filter(memory.is_slot, held))]
 
     operands = [*spans, *slots, *entries, *((table, 1) for table in tables)]
@@ -136,17 +135,6 @@ def uses_of(
     return _nearest_only(wanted, uses), gaps
 
 
-class _Ranges:
-    def __init__(self, spans: list[Span]) -> None:
-        self._spans = sorted(spans)
-        self._low, self._high = min(spans, default=(0, 0))[0], max(map(sum, spans), default=0)
-
-    def __contains__(self, address: int) -> bool:
-        if not self._low <= address < self._high:
-            return False
-        return address < sum(self._spans[bisect_right(self._spans, (address, 1 << 64)) - 1])
-
-
 def _within_budget(procedures: list[Procedure], most_bytes: int) -> list[Procedure]:
     total = 0
     for count, procedure in enumerate(procedures):
@@ -159,18 +147,6 @@ def _within_budget(procedures: list[Procedure], most_bytes: int) -> list[Procedu
 def _is_data(program: "Program", address: int) -> bool:
     """A GOT slot, or a fixup within a function, is reported at the instruction that uses it."""
     return not program.memory.is_slot(address) and program.procedure_at(address) is None
-
-
-def _plain_pointers(program: "Program", spans: list[Span], targets: list[Span]) -> list[Use]:
-    memory = program.memory
-    if memory.marks_pointers:
-        return []
-    sites, values = scans.matches(memory, spans, scans.pointer_scan(memory), targets)
-    return [
-        Use(site, "pointer", value)
-        for site, value in zip(scans.addresses(sites), scans.addresses(values), strict=True)
-        if _is_data(program, site) and not memory.fixup_at(site)
-    ]
 
 
 def _relative_tables(program: "Program", strings: list[Span]) -> dict[int, list[int]]:
