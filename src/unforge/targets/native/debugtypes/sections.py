@@ -23,10 +23,10 @@ def open_debug_info(path: Path, image: Image) -> DebugInfo:
     for parameter in list(inspect.signature(DWARFInfo).parameters)[1:]:
         name = parameter.removesuffix("_sec")
         data = sections.get(name) or sections.get(name[:_MACH_O_NAME_LENGTH])
-        stream = io.BytesIO(data or b"")
+        buffer = io.BytesIO(data or b"")
         arguments[parameter] = (
-            data and DebugSectionDescriptor(stream, name, 0, len(data), 0) or None
-        )
+            data and DebugSectionDescriptor(buffer, name, 0, len(data), 0)
+        ) or None
     configuration = DwarfConfig(image.endian == "little", image.machine, image.bits // 8)
     return DebugInfo(DWARFInfo(configuration, **arguments))
 

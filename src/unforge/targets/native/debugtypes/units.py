@@ -97,7 +97,9 @@ class Unit:
         if function is None:
             return []
         frames = self._places(function, "DW_AT_frame_base", address_ranges(function), None)
-        return list(self._locals(function, frames[0] if len(frames) == 1 else None))
+        # DWARF 2 lists a base for the prologue, the body and the epilogue.
+        frame = max(frames, key=lambda place: place.end - place.start, default=None)
+        return list(self._locals(function, frame))
 
     def _locals(self, scope: Any, frame: Place | None) -> Iterator[Local]:
         ranges = address_ranges(scope)

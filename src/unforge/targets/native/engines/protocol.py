@@ -26,6 +26,7 @@ class Engine(Protocol):
         """Decompile one function, or raise an `UnforgeError`.
 
         The result speaks in link-time addresses, shows the program's annotations, and depends
-        neither on earlier calls nor, unless it is `cut_short`, on `seconds`. The engine calls `restart_deadline(seconds)`
-        once it has loaded what it needs; the worker is killed when they have passed.
+        neither on earlier calls nor, unless it is `cut_short`, on `seconds`. The engine calls
+        `restart_deadline(seconds)` once it has loaded what it needs; then the worker is killed
+        when they have passed.
         """

@@ -115,7 +115,8 @@ class _Reader:
 
     def _function(self, node: Any) -> Any:
         parameters = node.args.params if node.args else []
-        kinds, names = [], []
+        kinds: list[Any] = []
+        names: list[str] = []
         for parameter in parameters:
             if not isinstance(parameter, c_ast.EllipsisParam):
                 kind = self.read(parameter)

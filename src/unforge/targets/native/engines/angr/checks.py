@@ -44,8 +44,16 @@ def missing_calls(recovery: Recovery, lines: list[Line]) -> list[str]:
 
 def mendable_faults(recovery: Recovery, lines: list[Line]) -> int:
     """How many faults there are that another structurer, or fewer passes, might not have."""
+    unset = unset_variables(recovery.decompiler.codegen.cfunc)
+    # angr loses the value of a switch that it rebuilds from comparisons.
+    switches = {f"switch ({each.name})" for each in unset} & {line.text.strip() for line in lines}
     unstructured = bool(recovery.decompiler.structuring_failures)
-    return len(missing_calls(recovery, lines)) + unstructured + bool(_dangling_labels(lines))
+    return (
+        len(missing_calls(recovery, lines))
+        + unstructured
+        + len(switches)
+        + bool(_dangling_labels(lines))
+    )
 
 
 def omissions(recovery: Recovery, lines: list[Line]) -> list[str]:
@@ -77,8 +85,8 @@ def caveats(recovery: Recovery, lines: list[Line]) -> list[str]:
     found = []
     if unset := [each.name for each in unset_variables(recovery.decompiler.codegen.cfunc)]:
         found.append(
-            f"The pseudocode reads variables that it never sets: {listed(unset)}. Each is a register"
-            " that is not really used, or an argument or a result that was missed."
+            f"The pseudocode reads variables that it never sets: {listed(unset)}. Each is a"
+            " register that is not really used, or an argument or a result that was missed."
         )
     if helpers := _helpers(lines):
         found.append(

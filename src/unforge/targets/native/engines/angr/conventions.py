@@ -74,9 +74,9 @@ class X86Registers(cc.SimCCCdecl):  # type: ignore[misc]
         self.ARG_REGS, self.CALLEE_CLEANUP = registers, pops
 
     def next_arg(self, session: Any, arg_type: Any) -> Any:
-        if not isinstance(arg_type, SimTypeFloat) and arg_type.size <= 32:
-            if register := next(session.int_iter, None):
-                return register.refine(arg_type.size // 8, arch=self.arch)
+        fits = not isinstance(arg_type, SimTypeFloat) and arg_type.size <= 32
+        if fits and (register := next(session.int_iter, None)):
+            return register.refine(arg_type.size // 8, arch=self.arch)
         return super().next_arg(session, arg_type)
 
 

@@ -40,7 +40,7 @@ class Declarations:
 
     def prototype(self, addresses: list[int], name: str) -> tuple[Any, Any] | None:
         """The prototype and convention of a function, known by its address and any stub's."""
-        addresses = [self.space.linked_code(self.space.shown(each)) for each in addresses]
+        addresses = [each & self.space.code_mask for each in addresses]
         for address in addresses:
             if text := self.annotations.prototypes.get(address):
                 keyword = _CONVENTION.search(text)

@@ -100,7 +100,8 @@ def _add_instruction(
         elif statement.tag == "Ist_Put":
             written.append((statement.offset, statement.data.result_size(block.tyenv) // 8))
         elif statement.tag == "Ist_Store" and statement.data.tag == "Iex_RdTmp":
-            if place := places.get(getattr(statement.addr, "tmp", -1)):
+            place = places.get(getattr(statement.addr, "tmp", -1))
+            if place:
                 stored[statement.data.tmp] = place
         if loaded:
             for expression in statement.expressions:

@@ -7,7 +7,6 @@ import time
 from collections.abc import Iterator
 
 import msgspec
-from angr.analyses.decompiler.structuring import PhoenixStructurer
 
 from unforge.core.errors import UnforgeError
 from unforge.core.worker_main import restart_deadline
@@ -19,7 +18,7 @@ from unforge.targets.native.program import Program
 
 STRATEGIES = (
     Strategy(),
-    Strategy("basic", {"structurer_cls": PhoenixStructurer}),
+    Strategy("basic", {"structurer_cls": "Phoenix"}),
     Strategy("basic", flat=True),
     Strategy("basic", debug_types=False),
     Strategy("basic", debug_types=False, flat=True),

@@ -108,7 +108,8 @@ class _Builder:
         if call.tail:
             return
         if machine == "x86" and call.target is not None and size == 5:
-            if thunk := _LOADS_RETURN_ADDRESS.match(self.program.read(call.target, 4)):
+            thunk = _LOADS_RETURN_ADDRESS.match(self.program.read(call.target, 4))
+            if thunk:
                 move = bytes([0xB8 + (thunk[1][0] >> 3)])
                 following = self.space.shown(call.site + size)
                 self.graph.rewrites[call.site] = move + following.to_bytes(4, "little")
@@ -239,7 +240,7 @@ def add_function(project: Any, flow: RegisterFlow, graph: FlowGraph) -> Any:
 
 
 def _prologue(instructions: list[Instruction]) -> list[Instruction]:
-    """Up to a few instructions after the frame pointer is saved, which may be well past the entry."""
+    """The few instructions after the frame pointer is saved, which may be far from the entry."""
     for index, instruction in enumerate(instructions):
         if instruction.text in ("push rbp", "push ebp"):
             window = instructions[index + 1 : index + 12]

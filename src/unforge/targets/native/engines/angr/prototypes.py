@@ -48,7 +48,7 @@ class Prototypes:
         self._from_body = lru_cache(4096)(self._read_body)
 
     def name_of(self, address: int) -> str:
-        address = self.space.linked_code(self.space.shown(address))
+        address = address & self.space.code_mask
         if imported := self.space.import_at(address):
             return str(imported.name)
         if stub := self.program.stub_at(address):
@@ -97,7 +97,7 @@ class Prototypes:
         """The function in this file that a call reaches, or else the import's name."""
         if imported := self.space.import_at(address):
             return str(imported.name)
-        stub = self.program.stub_at(self.space.linked_code(self.space.shown(address)))
+        stub = self.program.stub_at(address & self.space.code_mask)
         if stub is None:
             return address
         return stub.name if stub.target is None else self.flow.entry(stub.target)
@@ -113,7 +113,8 @@ class Prototypes:
         if not found and (isinstance(target, str) or name.endswith(("printf", "scanf"))):
             found = library_prototype(self.space, name)
         if found and isinstance(target, int) and not found[1].ARG_REGS:
-            if registers := self._x86_registers(target):  # DWARF is silent about these
+            registers = self._x86_registers(target)  # DWARF is silent about these
+            if registers:
                 found = found[0], X86Registers(self.space.arch, registers, False)
         return Signature(*found, declared=True) if found else None
 
@@ -180,7 +181,7 @@ class Prototypes:
         return None if unsure else _INTEGERS[self.space.word]()
 
     def _read_body(self, address: int, depth: int) -> Signature | None:
-        procedure = self.program.procedure_at(self.space.linked_code(self.space.shown(address)))
+        procedure = self.program.procedure_at(address & self.space.code_mask)
         if procedure is None or procedure.address | procedure.thumb != address:
             return None
         if procedure.size > _LARGEST_CALLEE_BYTES and self.flow.integers:
@@ -254,7 +255,9 @@ class Prototypes:
         prototypes = {
             at: function.project.kb.functions[self.space.shown(at or 0)].prototype for at in callees
         }
-        results = {at: each.returnty or void for at, each in prototypes.items() if each is not None}
+        results: dict[int | None, Any] = {
+            at: each.returnty or void for at, each in prototypes.items() if each is not None
+        }
         sizes = {
             at: 0 if _is_float(kind) else (kind.size or 0) // 8 for at, kind in results.items()
         }

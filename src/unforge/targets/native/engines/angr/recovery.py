@@ -41,7 +41,7 @@ _PEEPHOLES = [
 
 @dataclass(frozen=True)
 class Strategy:
-    """One way to run angr. The options are those of `angr.analyses.decompiler.decompilation_options`."""
+    """One way to run angr. The options are those of its `decompilation_options`."""
 
     preset: str = "default"
     options: dict[str, Any] = field(default_factory=dict)

@@ -55,7 +55,6 @@ class RegisterFlow:
             for name in [*scratch, self.result, *self.integers, *self.floats]
             for byte in range(arch.registers[name][1])
         }
-        self._code_mask = ~(self.program.image.machine == "arm")
         self.block = lru_cache(_CACHED)(lambda address: self.rewritten_block(address, None, {}))
         self.arguments = lru_cache(_CACHED)(self._arguments)
         self.preserved = lru_cache(_CACHED)(self._preserved)
@@ -69,7 +68,7 @@ class RegisterFlow:
             if not live or len(seen) > _WALK_BLOCKS:
                 continue
             seen[address] = live | seen.get(address, frozenset())
-            if address != start and self.space.starts_function(address & self._code_mask):
+            if address != start and self.space.starts_function(address & self.space.code_mask):
                 uses.returned |= self._cross_call(uses, address, live, depth)
                 continue
             if (block := self.block(address)) is None:
@@ -108,7 +107,7 @@ class RegisterFlow:
         return live & self.preserved(target)
 
     def _arguments(self, address: int, depth: int = _DEPTH) -> Arguments:
-        if stub := self.program.stub_at(address & self._code_mask):
+        if stub := self.program.stub_at(address & self.space.code_mask):
             if stub.target is None:
                 return self._of_import(stub.name)
             address = self.entry(stub.target)
@@ -172,7 +171,7 @@ class RegisterFlow:
             if block.target is None and block.kind != "Ijk_Ret":
                 return frozenset()
             registers = registers.difference(block.writes)
-            if not registers or self.program.stub_at(address & self._code_mask):
+            if not registers or self.program.stub_at(address & self.space.code_mask):
                 return frozenset()
             pending += self._successors(block)
             if block.kind == "Ijk_Call" and block.target is not None:
@@ -189,7 +188,7 @@ class RegisterFlow:
             return branches
         if block.kind == "Ijk_Call":
             ends = block.target is not None and not self.program.returns(
-                block.target & self._code_mask
+                block.target & self.space.code_mask
             )
             return branches if ends else [*branches, block.end]
         if block.target is not None:
@@ -197,7 +196,7 @@ class RegisterFlow:
         return [*branches, *self._table_targets(block)]
 
     def _table_targets(self, block: Effects) -> list[int]:
-        site = block.last & self._code_mask
+        site = block.last & self.space.code_mask
         procedure = self.program.procedure_at(site)
         tables = self.program.listing(procedure).jump_tables if procedure else []
         thumb = block.last - site

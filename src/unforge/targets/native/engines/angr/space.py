@@ -36,6 +36,7 @@ class AddressSpace:
         self.program = program
         self.arch = _architecture(image)
         self.word = image.bits // 8
+        self.code_mask = ~1 if image.machine == "arm" else ~0  # clears the Thumb bit
         self.segments = sorted((s for s in image.segments if s.size), key=lambda s: s.address)
         end = max(segment.address + segment.size for segment in self.segments)
         movable = image.format == "elf" or image.format == "mach-o"
@@ -59,7 +60,7 @@ class AddressSpace:
         return shown - self.bias
 
     def linked_code(self, shown: int) -> int:
-        return (shown - self.bias) & ~(self.program.image.machine == "arm")
+        return (shown - self.bias) & self.code_mask
 
     def is_biased(self, value: int) -> bool:
         """Whether a number can only be a moved address. Blocks that angr adds lie past the end."""

@@ -7,6 +7,8 @@ from angr import sim_type
 from angr.analyses.decompiler.structured_codegen import c
 from angr.sim_variable import SimRegisterVariable, SimStackVariable
 
+_THREAD_REGISTERS = ("fs", "gs", "ldt", "gdt", "tpidr_el0", "tpidruro")  # the system sets them
+
 
 def tidy(function: Any) -> None:
     _drop_saved_registers(function)
@@ -31,7 +33,10 @@ def unset_variables(function: Any) -> list[Any]:
     targets += [n.operand for n in nodes if isinstance(n, c.CUnaryOp) and n.op == "Reference"]
     written = {_identity(t) for t in [*targets, *function.arg_list] if isinstance(t, c.CVariable)}
     read = dict.fromkeys(_identity(node) for node in nodes if isinstance(node, c.CVariable))
-    return [each for each in read if isinstance(each, SimRegisterVariable) and each not in written]
+    registers = function.codegen.project.arch.registers
+    segments = {registers[name][0] for name in _THREAD_REGISTERS if name in registers}
+    unset = [each for each in read if isinstance(each, SimRegisterVariable) and each not in written]
+    return [each for each in unset if each.reg not in segments]
 
 
 def _identity(node: Any) -> Any:
@@ -94,10 +99,8 @@ def _wrapped(operand: Any, comparison: Any) -> Any:
 def _without_idle_mask(argument: Any) -> Any:
     """An int that is passed in a 64-bit register shows as `x & 0xffffffff`."""
     masks = isinstance(argument, c.CBinaryOp) and argument.op == "And"
-    if masks and getattr(argument.rhs, "value", None) == 0xFFFFFFFF:
-        if getattr(argument.lhs.type, "size", None) == 32:
-            return argument.lhs
-    return argument
+    masks = masks and getattr(argument.rhs, "value", None) == 0xFFFFFFFF
+    return argument.lhs if masks and getattr(argument.lhs.type, "size", None) == 32 else argument
 
 
 def _small_negative_in_decimal(constant: Any) -> None:

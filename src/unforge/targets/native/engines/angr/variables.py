@@ -85,6 +85,8 @@ def fit_to_symbol(manager: Any, variable: Any) -> None:
         or variable.size <= 8
     ):
         return
+    if isinstance(getattr(kind, "pts_to", None), sim_type.SimTypeArray):
+        kind = kind.pts_to
     element = getattr(kind, "elem_type", kind)
     if kind is None or not element.size or kind.label == "void":
         element = sim_type.SimTypeChar().with_arch(manager.manager._kb._project.arch)
@@ -102,7 +104,7 @@ def name_variables(function: Any, scope: Scope) -> None:
             address = scope.space.linked(variable.addr)
             variable.name = global_name(scope, address) or f"g_{address:x}"
     parameters = [each.unified_variable or each.variable for each in function.arg_list]
-    wanted = []
+    wanted: list[tuple[Any, str]] = []
     if scope.function.is_prototype_groundtruth_for(None):
         wanted += zip(parameters, scope.function.prototype.arg_names, strict=False)
     on_stack, manager = _on_stack(scope), function.variable_manager
@@ -127,7 +129,8 @@ def name_variables(function: Any, scope: Scope) -> None:
 
 def _in_register(scope: Scope, manager: Any, variables: list[Any]) -> Any:
     """The local that DWARF puts in these registers after each write, if it is always the same."""
-    space, found = scope.space, {}
+    space = scope.space
+    found: dict[str, Any] = {}
     registers = _DWARF_REGISTERS.get(space.program.image.machine, [])
     numbers = {space.arch.registers[name][0]: number for number, name in enumerate(registers)}
     for variable in variables:

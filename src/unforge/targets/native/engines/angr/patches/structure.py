@@ -1,0 +1,44 @@
+"""Loops and branches."""
+
+from typing import Any
+
+from angr import ailment
+from angr.analyses.decompiler import structurer_nodes as nodes
+from angr.analyses.decompiler.region_simplifiers.loop import LoopSimplifier
+from angr.analyses.decompiler.structuring import RecursiveStructurer
+
+from unforge.targets.native.engines.angr.flat import flat_sequence
+from unforge.targets.native.engines.angr.patches.registry import replaces
+
+
+@replaces(LoopSimplifier, "_handle")
+def conditional_steps_stay_in_the_loop(
+    simplifier: Any, original: Any, node: Any, **place: Any
+) -> Any:
+    """angr makes `if (c) i++` at the end of a loop into a `for` whose step is always taken."""
+    successor = place.get("successor")
+    if isinstance(successor, nodes.ContinueNode) or successor is place.get("loop_successor"):
+        match node:
+            case nodes.ConditionNode():
+                falls_through = node.true_node is None or node.false_node is None
+            case nodes.CascadingConditionNode():
+                falls_through = node.else_node is None
+            case _:
+                ends = (nodes.SwitchCaseNode, nodes.LoopNode, nodes.ConditionalBreakNode)
+                falls_through = isinstance(node, ends)
+        if falls_through:
+            simplifier.continue_preludes[place.get("loop")].append(
+                ailment.Block(0, 0, statements=[])
+            )
+    return original(simplifier, node, **place)
+
+
+@replaces(RecursiveStructurer, "_analyze")
+def gotos_as_a_last_resort(structurer: Any, original: Any) -> None:
+    """Where angr's structurers fail, they drop the code that they could not place."""
+    project = structurer.project
+    if not project.scope.flat:
+        original(structurer)
+        return
+    graph, atom = project.decompiler.clinic.graph, structurer.ail_manager.next_atom
+    structurer.result = flat_sequence(graph, project.scope.function.addr, atom)
