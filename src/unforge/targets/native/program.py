@@ -63,7 +63,8 @@ class ProgramRef:
 
 
 def program_ref(context: Context, path: InputFile, arch: Arch, base: Base) -> ProgramRef:
-    options = LoadOptions(arch, None if base is None else parse_address(base, "base"))
+    address = None if base is None else parse_address(base, "base")
+    options = formats.load_options(path.path, arch, address)
     annotations = load_annotations(context.store, path.sha256, options)
     return ProgramRef(path.path, path.sha256, options, context.settings.home, annotations)
 

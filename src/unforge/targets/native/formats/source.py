@@ -53,6 +53,18 @@ class Source:
         if issue not in self.issues and len(self.issues) < _MOST_ISSUES:
             self.issues.append(issue)
 
+    def segment(self, address: int, size: int, offset: int, stored: int, *access: bool) -> Segment:
+        """`access` is whether it may be read, written and executed."""
+        stored = min(stored, size)
+        present = max(0, min(stored, self.size - offset))
+        if present < stored:
+            self.note(
+                f"The segment at {address:#x} is cut short: "
+                f"{present:,} of its {stored:,} bytes are present."
+            )
+            size = present  # the missing bytes are unknown, not zeros
+        return Segment(address, size, offset, present, *access)
+
     @contextmanager
     def reading(self, what: str) -> Iterator[None]:
         """Turn damage met inside the block into an issue, so that the other tables survive."""
@@ -83,6 +95,12 @@ class Source:
             f"{self.path.name} is an object file, whose code has no addresses until it is linked.",
             "Link it first, as with `cc -shared FILE.o -o FILE.so`, and name the result.",
         )
+
+
+@contextmanager
+def open_source(path: Path) -> Iterator[Source]:
+    with path.open("rb") as stream:
+        yield Source(path, stream)
 
 
 class Memory:

@@ -177,12 +177,5 @@ class ElfFile:
 
     def _segment(self, header: ProgramHeader) -> Segment:
         size = min(header.size, (1 << self.bits) - 1 - header.address)
-        present = max(0, min(header.file_size, size, self.source.size - header.offset))
-        if present < header.file_size:
-            self.source.note(
-                f"The segment at {header.address:#x} is cut short: "
-                f"{present:,} of its {header.file_size:,} bytes are present."
-            )
-            size = present  # the missing bytes are unknown, not zeros
-        readable, writable, executable = (bool(header.flags & bit) for bit in (4, 2, 1))
-        return Segment(header.address, size, header.offset, present, readable, writable, executable)
+        access = (bool(header.flags & bit) for bit in (4, 2, 1))
+        return self.source.segment(header.address, size, header.offset, header.file_size, *access)
