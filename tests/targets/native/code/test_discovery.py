@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.fixtures.build import TARGETS, build, system_library
-from tests.fixtures.sample import code_symbols, own_functions, sample, stripped, tool
+from tests.fixtures.sample import code_addresses, code_symbols, own_functions, sample, stripped, tool
 from unforge import UnforgeError
 from unforge.targets.native.annotations.model import Annotations
 from unforge.targets.native.code import discovery
@@ -24,7 +24,7 @@ def test_stripped_functions_are_found_with_few_false_starts(warm, target, level)
     assert len(own) > 60
     missed = [name for name, address in own.items() if address not in found]
     assert len(missed) <= 0.02 * len(own), missed
-    false = found.keys() - set(code_symbols(program).values())
+    false = found.keys() - code_addresses(program)
     assert len(false) <= 0.02 * len(found), [*map(hex, false)]
 
 

@@ -93,7 +93,7 @@ def _extent(flow: Flow) -> Extent:
             )
         elif transfer.kind == "jump" and not flow.holds(transfer.target):
             jumps_out.append(transfer.target)
-        elif transfer.kind == "call" and transfer.target != site + instructions[site].size:
+        elif transfer.kind == "call" and not flow.only_reads_pc(instructions[site], transfer):
             calls.append((transfer.target, dialect.thumb != transfer.exchanges))
     spills = any(final_call(flow, instruction) is None for instruction in flow.overruns)
     odd = sum(map(dialect.is_implausible, instructions.values()))
@@ -106,12 +106,18 @@ def _extent(flow: Flow) -> Extent:
         min(end, sum(flow.spans[0])),
         calls,
         jumps_out,
-        sound and all(map(flow.memory.is_code, targets)),
+        sound and all(_may_be_code(flow, target) for target in targets),
         leaves or spills or bool(jumps_out or flow.undecodable),
         any(_may_be_table(flow, site) for site in flow.indirect_jumps()),
         closing is not None and closing.kind == "call",
         len(instructions),
     )
+
+
+def _may_be_code(flow: Flow, address: int) -> bool:
+    """Firmware may call into a ROM or a boot loader nearby, which is not in the file."""
+    nearby = flow.memory.image.kind == "firmware" and abs(address - flow.entry) < 1 << 20
+    return nearby or flow.memory.is_code(address)
 
 
 def _calls_before_padding(flow: Flow) -> set[int]:

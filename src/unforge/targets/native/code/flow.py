@@ -48,6 +48,13 @@ class Flow:
         self._roots.append(root)
         return self._reach(root, until_return)
 
+    def only_reads_pc(self, instruction: Instruction, call: Transfer) -> bool:
+        """A call to the next instruction is either that, or a last call to the next function."""
+        after = instruction.address + instruction.size
+        if call.target != after or not self.dialect.follows_values:
+            return call.target == after
+        return self.dialect.alignment == 1 and b"\x58" <= self.memory.stored(after, 1) <= b"\x5f"
+
     def ran_into_literals(self) -> bool:
         """Whether a call that never returns led on into data that was only later seen loaded."""
         return not self._literals.isdisjoint(self.instructions)
@@ -199,7 +206,7 @@ class Flow:
             self.transfers[instruction.address] = transfer
             if transfer.kind == "call" and (
                 transfer.condition
-                or transfer.target == address
+                or self.only_reads_pc(instruction, transfer)
                 or self._continues(self, instruction, transfer)
             ):
                 continue

@@ -128,8 +128,9 @@ def uses_of(
         gaps.append(f"Only direct calls and pointers in data are found on {program.image.machine}.")
     elif doubtful:
         gaps.append(f"{doubtful} of the functions searched could not be followed in full.")
-    if strays := _strays(program, sites):
-        gaps.append(f"Bytes outside any known function may refer to it, first at {strays[0]:#x}.")
+    # ARM's literals match the scans too often to mean anything.
+    if not arm and (strays := [site for site in sites if not _in_known_code(program, site)]):
+        gaps.append(f"Bytes outside any known function may refer to it, first at {min(strays):#x}.")
     if not uses and all(subject.kind in ("string", "data") for subject in wanted):
         gaps.append("Nothing names this address, but it may be reached from a larger object.")
     return _nearest_only(wanted, uses), gaps
@@ -146,7 +147,14 @@ def _within_budget(procedures: list[Procedure], most_bytes: int) -> list[Procedu
 
 def _is_data(program: "Program", address: int) -> bool:
     """A GOT slot, or a fixup within a function, is reported at the instruction that uses it."""
-    return not program.memory.is_slot(address) and program.procedure_at(address) is None
+    return not program.memory.is_slot(address) and not _in_known_code(program, address)
+
+
+def _in_known_code(program: "Program", address: int) -> bool:
+    if program.procedure_at(address) or program.memory.in_stub_section(address):
+        return True
+    passages = ((back, program.passage_at(address - back)) for back in range(16))
+    return any(passage and back < passage[0] for back, passage in passages)
 
 
 def _relative_tables(program: "Program", strings: list[Span]) -> dict[int, list[int]]:
@@ -170,18 +178,6 @@ def _relative_tables(program: "Program", strings: list[Span]) -> dict[int, list[
                 if all(memory.string_at(base + n - (1 << 31)) for n in offsets_there):
                     tables.setdefault(base, []).append(address)
     return tables
-
-
-def _strays(program: "Program", sites: list[int]) -> list[int]:
-    memory = program.memory
-    return sorted(
-        site
-        for site in sites
-        if program.procedure_at(site) is None
-        and not memory.in_stub_section(site)
-        and not any(program.passage_at(site - back) for back in range(12))
-        and program.image.machine != "arm"  # its literals match the scans too often to tell
-    )
 
 
 def _nearest_only(wanted: list[Subject], uses: list[Use]) -> list[Use]:
