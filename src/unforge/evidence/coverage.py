@@ -16,3 +16,8 @@ class Coverage(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 COMPLETE = Coverage("complete")
+
+
+def coverage_given(gaps: list[str]) -> Coverage:
+    """Complete if there is no gap, else partial for the first few."""
+    return Coverage("partial", " ".join(gaps[:3])) if gaps else COMPLETE

@@ -1,0 +1,1 @@
+"""C++ classes and their vtables, from run-time type information."""

@@ -1,0 +1,1 @@
+"""What the tables of a program say, without following its code."""
