@@ -6,12 +6,13 @@ from hypothesis import strategies as st
 
 from tests.fixtures.build import TARGETS, build, system_library
 from tests.fixtures.records import refusal, view
-from tests.fixtures.sample import sample, tool
+from tests.fixtures.sample import code_symbols, sample, tool
 from unforge.targets.native.tables.text_runs import text_runs
 
 TEXTS = """
 const char plain[] = "Plain needle", accented[] = "Größe über 日本語";
-const unsigned short wide[] = u"Wide needle", russian[] = u"Привет, мир", japanese[] = u"こんにちは世界";
+const unsigned short wide[] = u"Wide needle", russian[] = u"Привет, мир";
+const unsigned short japanese[] = u"こんにちは世界";
 int counter;
 int main(void) { return 0; }
 """
@@ -58,7 +59,10 @@ def test_nothing_that_binutils_finds_is_missed(warm):
     theirs = re.findall(r"^ *(\w+) (.*)$", tool("strings", "-a", "-t", "x", library), re.MULTILINE)
     assert len(theirs) > 500
     for offset, text in theirs:
-        assert any(0 <= int(offset, 16) - start < len(value.encode()) and text in value for start, value in ours)
+        assert any(
+            0 <= int(offset, 16) - start < len(value.encode()) and text in value
+            for start, value in ours
+        )
 
 
 @given(st.binary(max_size=60), st.binary(max_size=60), st.sampled_from(["little", "big"]))
@@ -105,6 +109,9 @@ def test_the_overview_agrees_with_llvm(warm, target):
     assert sorted(found["libraries"]) == sorted(needed)
     assert found["sha256"] == tool("sha256sum", program).split()[0]
     assert found["counts"]["functions"] >= found["counts"]["named_functions"] > 60
-    if kind != "macho":
-        start = re.search(r"start address: (\w+)", tool("llvm-objdump", "-f", program))[1]
-        assert int(found["entry"], 16) == int(start, 16) & ~(machine == "arm")
+    headers = tool("llvm-readobj", "--file-headers", program)
+    if stated := re.search(r"(?:Entry|AddressOfEntryPoint): (\w+)", headers):
+        origin = int(found["base"], 16) if kind == "pe" else 0
+        assert int(found["entry"], 16) == (origin + int(stated[1], 16)) & ~int(machine == "arm")
+    else:
+        assert int(found["entry"], 16) == code_symbols(program)["main"]

@@ -54,7 +54,11 @@ def _narrow_runs(data: Buffer, shortest: int) -> Iterator[Run]:
 
 
 def _wide_runs(
-    data: Buffer, shortest: int, endian: Literal["little", "big"], wanted: str, narrow_ends: set[int]
+    data: Buffer,
+    shortest: int,
+    endian: Literal["little", "big"],
+    wanted: str,
+    narrow_ends: set[int],
 ) -> Iterator[Run]:
     others = {ord(c) >> 8 for c in wanted if 0x700 <= ord(c) <= 0xFFFF}
     high = _ALPHABETS + b"".join(b"\\x%02x" % byte for byte in sorted(others))
@@ -64,7 +68,9 @@ def _wide_runs(
     latin_unit = b"".join(latin[::step])
     # Each run is read at one alignment, so a match that starts on an odd byte hides nothing.
     mixed = re.compile(rb"(?:%s|%s){%d,}+" % (latin_unit, b"".join(other[::step]), shortest), re.S)
-    only_ascii = re.compile(rb"(?:%s){%d,}+" % (b"".join([rb"[%s]" % _ASCII, rb"\0"][::step]), shortest))
+    only_ascii = re.compile(
+        rb"(?:%s){%d,}+" % (b"".join([rb"[%s]" % _ASCII, rb"\0"][::step]), shortest)
+    )
     view, position = memoryview(data), 0
     while match := mixed.search(view, position):
         start, end = match.span()
@@ -98,4 +104,6 @@ def _is_prose(text: str) -> bool:
     letters = sum(c.isalpha() for c in text)
     if scripts <= {"LATIN"}:
         return len(foreign) <= len(text) / 3 and letters >= len(text) / 2
-    return len(scripts) == 1 and all(c.isalpha() or c < "\xc0" for c in foreign) and len(set(text)) > 2
+    return (
+        len(scripts) == 1 and all(c.isalpha() or c < "\xc0" for c in foreign) and len(set(text)) > 2
+    )
