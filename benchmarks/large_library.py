@@ -34,7 +34,9 @@ def main() -> None:
     print(f"angr's loader alone: {loader}")
     print(f"speed-up: {loader.seconds / first.seconds:.1f} times (target: 3)")
     found = json.loads(search.output)["normalized_result"]
-    print(f"then its {len(found['references'])} references: {search}, {found['coverage']['status']}")
+    print(
+        f"then its {len(found['references'])} references: {search}, {found['coverage']['status']}"
+    )
 
 
 if __name__ == "__main__":

@@ -226,6 +226,10 @@ class Program:
         """Why `procedures` may lack some."""
         return self._file.index.issues
 
+    @property
+    def unread_code_bytes(self) -> int:
+        return self._file.index.unread_bytes
+
     def procedure_at(self, address: int) -> Procedure | None:
         """The function that holds this address, in its body or in one of its pieces."""
         starts, owners = self._spans
@@ -249,10 +253,10 @@ class Program:
     def passage_at(self, address: int) -> "Passage | None":
         """The size, direct target and slot of the stub at this address."""
         if address not in self._passages:
-            from unforge.targets.native.code.stubs import read_stub
-
             passage = None
             if self.memory.in_stub_section(address) or address in self._loose_stubs:
+                from unforge.targets.native.code.stubs import read_stub
+
                 passage = read_stub(self.memory, address)
             if passage and passage[1] is not None and self.image.machine == "arm":
                 passage = (passage[0], passage[1] & ~1, passage[2])

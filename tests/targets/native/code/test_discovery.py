@@ -5,8 +5,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.fixtures.build import TARGETS, build, system_library
-from tests.fixtures.sample import code_addresses, code_symbols, own_functions, sample, stripped, tool
-from unforge import UnforgeError
+from tests.fixtures.sample import (
+    code_addresses,
+    code_symbols,
+    own_functions,
+    sample,
+    stripped,
+    tool,
+)
+from unforge import Session, UnforgeError
 from unforge.targets.native.annotations.model import Annotations
 from unforge.targets.native.code import discovery
 
@@ -105,6 +112,36 @@ def test_annotations_rename_and_define_functions(load):
         c.name for c in program.listing(program.procedure_at(own["s_checked_divide"])).calls
     ]
     assert load(path).procedure_at(inner).address == start
+
+
+def test_data_among_code_is_counted_and_is_no_function(warm):
+    table = ", ".join(map(str, random.Random(1).randbytes(4000)))
+    source = f".text\nnop\n.balign 16\ntable: .byte {table}\n"
+    library = build(source, "gcc", "-shared", language="s")
+    start = code_symbols(library)["table"]
+    result = warm.call("list_procedures", path=stripped(library)).normalized_result
+    assert [p for p in result["procedures"] if start <= int(p["address"], 16) < start + 4000] == []
+    assert result["unread_code_bytes"] >= 3990
+
+
+@pytest.mark.parametrize("target", ["gcc", "pe-x86", "macho-aarch64"])
+def test_a_truncated_file_is_partial_or_an_error(warm, tmp_path, target):
+    whole = stripped(sample(target, "-O2")).read_bytes()
+    for tenths in (2, 4, 6):
+        (path := tmp_path / f"cut-{tenths}").write_bytes(whole[: len(whole) * tenths // 10])
+        try:
+            result = warm.call("list_procedures", path=path).normalized_result
+        except UnforgeError as error:
+            assert error.code == "target_damaged"
+        else:
+            assert result["coverage"]["status"] == "partial"
+
+
+def test_a_cached_index_equals_a_new_one(warm, session):
+    path = stripped(sample("elf-arm", "-O2"))
+    session.call("disassemble", path=path, address=hex(min(starts(warm, path))))
+    with Session(home=session.settings.home) as later:
+        assert starts(later, path) == starts(warm, path)
 
 
 def test_a_search_that_runs_out_says_so(load, monkeypatch, tmp_path):

@@ -38,7 +38,7 @@ def build_index(memory: Memory, names: dict[int, str]) -> Index:
         for a, s in sorted(sweep.starts.items())
         if a not in sweep.stubs
     ]
-    return Index(join_pieces(memory, procedures), sorted(sweep.stubs), issues)
+    return Index(join_pieces(memory, procedures), sorted(sweep.stubs), issues, sweep.unread_bytes)
 
 
 def _starts_in_tables(memory: Memory) -> dict[int, _Start]:
@@ -74,6 +74,7 @@ class _Sweep:
     def __init__(self, memory: Memory, starts: dict[int, _Start], names: dict[int, str]) -> None:
         self.starts = starts
         self.stubs: set[int] = set()
+        self.unread_bytes = 0
         self._memory, self._names = memory, names
         self._arm = memory.image.machine == "arm"
         self._order = list(starts)
@@ -224,7 +225,9 @@ class _Sweep:
                 self._drain()
                 position += dialect.alignment
             else:
-                position, in_step = self._next_candidate(position, limit), False
+                candidate = self._next_candidate(position, limit)
+                self.unread_bytes += candidate - position
+                position, in_step = candidate, False
 
     def _called(self, address: int) -> bool:
         """A function may begin with what looks like padding, such as a patchable nop."""

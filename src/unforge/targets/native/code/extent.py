@@ -1,6 +1,7 @@
 """Where a function ends, when its file does not say."""
 
 from collections.abc import Callable, Container
+from itertools import islice
 
 import msgspec
 
@@ -94,7 +95,10 @@ def _extent(flow: Flow) -> Extent:
         elif transfer.kind == "jump" and not flow.holds(transfer.target):
             jumps_out.append(transfer.target)
         elif transfer.kind == "call" and not flow.only_reads_pc(instructions[site], transfer):
-            calls.append((transfer.target, dialect.thumb != transfer.exchanges))
+            # MSVC calls a `__finally` block, which lies within its function.
+            inner = dialect.alignment == 1 and site < transfer.target < end
+            if not inner or dialect.prologue.match(flow.memory.stored(transfer.target, 12)):
+                calls.append((transfer.target, dialect.thumb != transfer.exchanges))
     spills = any(final_call(flow, instruction) is None for instruction in flow.overruns)
     odd = sum(map(dialect.is_implausible, instructions.values()))
     targets = [target for target, _ in calls] + jumps_out
@@ -140,6 +144,12 @@ def _may_be_table(flow: Flow, site: int) -> bool:
     return "*" in flow.instructions[site].operands or not flow.dialect.follows_values
 
 
+def _has_handlers(flow: Flow) -> bool:
+    """Whether it starts as MSVC's x86 functions with `__try` do: two pushes and a helper's call."""
+    start = [each.mnemonic for each in islice(flow.instructions.values(), 3)]
+    return flow.memory.image.format == "pe" and start == ["push", "push", "call"]
+
+
 def _function_in_hole(flow: Flow) -> int | None:
     """A whole function between the reached parts shows that a far branch was a tail call."""
     last = max(flow.instructions, default=0)
@@ -160,7 +170,7 @@ def _function_in_hole(flow: Flow) -> int | None:
     extent = _extent(trial)
     opens = flow.dialect.prologue.match(flow.memory.stored(hole, 12))
     # What follows a last call may be the dead rest of this function.
-    leaf = not extent.calls and not (before and before.kind == "call")
+    leaf = not extent.calls and not _has_handlers(flow) and not (before and before.kind == "call")
     rejoins = any(target in flow.instructions for target in extent.jumps_out)
     return hole if extent.sound and (opens or (leaf and not rejoins)) else None
 

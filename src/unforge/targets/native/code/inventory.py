@@ -28,6 +28,7 @@ class ProcedureRow(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
 
 class Procedures(msgspec.Struct, frozen=True):
     total: int  # before the search
+    unread_code_bytes: int  # between functions: data, or code that was not recognised
     procedures: list[ProcedureRow]
     coverage: Coverage
 
@@ -72,7 +73,7 @@ def _procedures(
     if query:
         matches = text_matcher(query, pattern=pattern, case_sensitive=case_sensitive)
         rows = [r for r in rows if matches(r.name) or (r.demangled and matches(r.demangled))]
-    gaps = program.index_issues
+    gaps = program.index_issues + program.image.issues
     coverage = Coverage("partial", " ".join(gaps)) if gaps else COMPLETE
     inferred = sum(row.origin in ("call", "tail-call", "pointer", "gap") for row in rows)
-    return Procedures(len(program.procedures), rows, coverage), inferred
+    return Procedures(len(program.procedures), program.unread_code_bytes, rows, coverage), inferred

@@ -38,6 +38,7 @@ class Index(msgspec.Struct, frozen=True):
     procedures: list[Procedure]
     stubs: list[int]  # those that lie among the functions, not in a section of their own
     issues: list[str]  # why functions may be missing
+    unread_bytes: int  # of code sections, that are neither padding nor read as a function
 
 
 class Stub(msgspec.Struct, frozen=True):
