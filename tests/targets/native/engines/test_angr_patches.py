@@ -6,19 +6,23 @@ from pathlib import Path
 import pytest
 
 from tests.fixtures.build import build
-from tests.fixtures.sample import sample
+from tests.fixtures.sample import SOURCE, sample
 from unforge.targets.native.engines.angr import engine
 from unforge.targets.native.engines.angr.patches import PATCHES
 from unforge.targets.native.engines.angr.recovery import Strategy
 
 FAULTS = Path(__file__).with_name("faults.s")
+GREET = 'int puts(const char *); int greet(void) { return puts("good morning") + 1; }'
+BARE_LIBRARY = ("-O2", "-fPIC", "-shared", "-nostdlib", "-fuse-ld=lld")
 PROGRAMS = {
     "faults": lambda: build(FAULTS, "gcc", "-shared"),
     "debug": lambda: sample("gcc", "-O2"),
+    "arm": lambda: build(SOURCE, "elf-arm", "-O2", "-g0", "-lm"),
+    "mips": lambda: build(GREET, "clang", "--target=mips-linux-gnu", *BARE_LIBRARY),
     "x86": lambda: sample("elf-x86", "-O0", "-fPIC"),
 }
 CASES = {
-    "keep_our_prototypes": ("faults", "maybe_read", r"void maybe_read"),
+    "keep_our_prototypes": ("arm", "s_distance", r"s_distance\(double a0, double a1\)"),
     "calls_through_pointers": ("faults", "jump_through", r"return a0\(7\);"),
     "calls_use_their_registers": ("faults", "float_tail", r"return cos\(a0 \+ a0\);"),
     "arguments_keep_their_width": ("faults", "test_byte_pass_all", r"_all\((unsigned )?int a0\)"),
@@ -35,6 +39,7 @@ CASES = {
     "loads_through_void_pointers": ("faults", "load_from_block", r"return \*\(long long \*\)"),
     "intrinsics_overwrite_nothing": ("faults", "swap_then_call", r"memchr\(a0, .*, 9\)"),
     "merged_values_keep_their_variable": ("faults", "last_slash", r"len -= 1;"),
+    "entry_address_is_known": ("mips", "greet", r"puts\("),
     "errno_stays_a_call": ("faults", "last_error", r"__errno_location\(\)"),
     "arguments_keep_loop_variables_alive": ("faults", "separators", r'"first".*puts.*"later"'),
     "gotos_as_a_last_resort": ("faults", "search", r"^(?!.*(while|for) \().*goto LABEL_"),
@@ -58,6 +63,7 @@ def test_patch_is_needed(name, angr_result, monkeypatch):
     ("function", "expected"),
     [
         ("is_digit", r"\(uint8_t\)\(.* - 48\)"),
+        ("maybe_read", r"void maybe_read"),
         ("destroy", r"Widget::~Widget\("),
         ("large_number", r"return (8196|0x2004);"),  # which is also the address of a string
     ],

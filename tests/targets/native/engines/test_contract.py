@@ -63,7 +63,7 @@ def test_calls_keep_their_arguments_and_strings(decompile, target, symbols):
     path = stripped(program) if symbols == "stripped" else program
 
     def either_name(found):
-        return f"({found[1]}|sub_{addresses[found[1]] & ~(target == 'elf-arm'):x})"
+        return f"({found[1]}|sub_{addresses[found[1]] & ~int(target == 'elf-arm'):x})"
 
     for name, patterns in FACTS.items():
         result = decompile(path, addresses[name])

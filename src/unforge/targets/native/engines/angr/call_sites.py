@@ -88,6 +88,7 @@ def _arguments(
             break
         count += 1
     widths = {name: held.get(name, flow.space.word) for name in integers[:count]}
+    widths |= {name: 4 for name in flow.customary[1:] if name in unread and name in held}
     for index, name in enumerate(flow.floats):
         if name in unread and name in held:
             widths[name] = min(held[name], 8)

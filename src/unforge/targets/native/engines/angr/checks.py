@@ -99,6 +99,10 @@ def caveats(recovery: Recovery, lines: list[Line]) -> list[str]:
         found.append(
             "angr may print a copy of a float's bits as a conversion, and a conversion as a copy."
         )
+    if recovery.scope.function.prototype.variadic:
+        found.append("va_start and va_arg are shown as the loads and stores that implement them.")
+    if any(site.callee is None for site in recovery.scope.graph.sites):
+        found.append("The arguments of a call through a pointer are guessed from what is set for it.")
     if not recovery.scope.function.is_prototype_groundtruth_for(None):
         found.append(
             "The signature and the types are inferred. Signedness is a guess, and a function that"

@@ -67,18 +67,20 @@ def constant_reference(generator: Any, constant: Any, expected: Any) -> tuple[An
         return None
     address, code = space.linked(constant.value), space.linked_code(constant.value)
     # Firmware may be loaded so low that any small number is an address.
-    if constant.value < _SMALL and address not in scope.graph.addresses_taken:
+    as_text = isinstance(getattr(expected, "pts_to", None), sim_type.SimTypeChar)
+    sure = address in scope.graph.addresses_taken or (as_text and constant.value)
+    if constant.value < _SMALL and not sure:
         return None
 
     def pointer(target: Any) -> Any:
         return sim_type.SimTypePointer(target).with_arch(space.arch)
 
     imported = space.import_at(address)
-    if (imported and imported.kind == "function") or space.starts_function(code):
+    if (imported and imported.kind != "data") or space.starts_function(code):
         function = generator.kb.functions.function(constant.value, create=True)
+        function.returning = function.returning is not False
         function.name = scope.prototypes.name_of(address)
         return pointer(sim_type.SimTypeBottom(label="void")), function
-    as_text = isinstance(getattr(expected, "pts_to", None), sim_type.SimTypeChar)
     named = program.annotations.names.get(address) or space.data_symbol_at(address)
     if named or address in scope.graph.addresses_read:
         return None

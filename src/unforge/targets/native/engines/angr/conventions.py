@@ -80,6 +80,12 @@ class X86Registers(cc.SimCCCdecl):  # type: ignore[misc]
         return super().next_arg(session, arg_type)
 
 
+def x86_registers(used: dict[str, int]) -> list[str]:
+    """gcc's order is eax, edx, ecx. clang's and Microsoft's is ecx, edx."""
+    order = ["eax", "edx", "ecx"] if "eax" in used else ["ecx", "edx"]
+    return order[: max((i + 1 for i, name in enumerate(order) if name in used), default=0)]
+
+
 def convention(space: AddressSpace, prototype: Any = None, keyword: str | None = None) -> Any:
     """The platform's convention for this prototype, or the one that `keyword` names on x86."""
     image = space.program.image

@@ -4,6 +4,7 @@ In order of trust: annotations, DWARF, the libraries' tables, and last the machi
 """
 
 import copy
+import re
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -13,24 +14,29 @@ from angr.analyses.calling_convention import CallingConventionAnalysis, FactColl
 from angr.knowledge_plugins.functions.function import PrototypeSource
 
 from unforge.targets.native.engines.angr.call_sites import (
-    FROM_CALL,
     prepared_registers,
-    states_after_blocks,
 )
-from unforge.targets.native.engines.angr.conventions import X86Registers, convention, for_tail_call
+from unforge.targets.native.engines.angr.conventions import (
+    X86Registers,
+    convention,
+    for_tail_call,
+    x86_registers,
+)
+from unforge.targets.native.engines.angr.debug_types import integer_type
 from unforge.targets.native.engines.angr.declarations import Declarations
 from unforge.targets.native.engines.angr.graph import FlowGraph, Site, add_function, flow_graph
 from unforge.targets.native.engines.angr.libraries import library_prototype
 from unforge.targets.native.engines.angr.registers import Arguments, RegisterFlow
+from unforge.targets.native.engines.angr.results import (
+    checked_result,
+    float_type,
+    is_float,
+    used_result,
+)
 
+_FORMAT = re.compile(r"%[-+#0-9.*lhz]*[diuxXcspfg]")
 _DEPTH = 2  # of callees whose whole body is read, for their stack arguments or their result
 _LARGEST_CALLEE_BYTES = 12_000
-_INTEGERS = {
-    1: sim_type.SimTypeChar,
-    2: sim_type.SimTypeShort,
-    4: sim_type.SimTypeInt,
-    8: sim_type.SimTypeLongLong,
-}
 
 
 @dataclass(frozen=True)
@@ -113,7 +119,7 @@ class Prototypes:
         if not found and (isinstance(target, str) or name.endswith(("printf", "scanf"))):
             found = library_prototype(self.space, name)
         if found and isinstance(target, int) and not found[1].ARG_REGS:
-            registers = self._x86_registers(target)  # DWARF is silent about these
+            registers = x86_registers(self.flow.arguments(target).widths)  # DWARF omits these
             if registers:
                 found = found[0], X86Registers(self.space.arch, registers, False)
         return Signature(*found, declared=True) if found else None
@@ -136,7 +142,7 @@ class Prototypes:
             if name in arguments.possible and all(name in prepared[each.block] for each in sites)
         }
         arguments = Arguments(always_set | arguments.widths, arguments.variadic)
-        result = self._used_result(target, sites, graph)
+        result = used_result(self.flow, target, sites, graph)
         integers = self.flow.integers
         may_use_stack = not integers or (
             integers[-1] in arguments.widths and not arguments.variadic
@@ -144,41 +150,22 @@ class Prototypes:
         body = None
         if (may_use_stack or result is None) and depth and target != graph.entry:
             body = self._from_body(target, depth - 1)
-        if not integers or (may_use_stack and body):
-            if body is None or result is None:
-                return body
-            if not integers:  # x87 results are not followed, so a float from the body stands
-                kind = body.prototype.returnty if _is_float(body.prototype.returnty) else result
-                prototype = sim_type.SimTypeFunction(
-                    body.prototype.args, kind, variadic=body.prototype.variadic
-                )
-                return Signature(prototype.with_arch(self.space.arch), body.convention)
-            return self._signature(arguments, result, body.prototype)
-        word = _INTEGERS[self.space.word]()
+        if not integers:
+            if body is None:
+                return None
+            # Results on the x87 stack are not followed, so a float from the body stands.
+            kind = body.prototype.returnty
+            prototype = sim_type.SimTypeFunction(
+                body.prototype.args,
+                kind if is_float(kind) else result or kind,
+                variadic=any(self._passes_format(site, graph) for site in sites),
+            )
+            inferred = Signature(prototype.with_arch(self.space.arch), body.convention)
+            return self._with_x86_registers(inferred, arguments.widths)
+        if may_use_stack and body:
+            return self._signature(arguments, result or body.prototype.returnty, body.prototype)
+        word = integer_type(self.space.word)
         return self._signature(arguments, result or (body.prototype.returnty if body else word))
-
-    def _used_result(self, target: int | None, sites: list[Site], graph: FlowGraph) -> Any:
-        """The type that the callers read, or None if they hand the result on unread."""
-        flow = self.flow
-        registers = frozenset([flow.result, *flow.floats[:1]])
-        registers -= flow.preserved(target)
-        integer = floating = 0
-        passed_on = False
-        for site in sites:
-            if site.tail:
-                passed_on |= site.returns
-            elif site.returns:
-                uses = flow.first_uses(graph.blocks[site.block].end, registers, 1)
-                integer = max(integer, uses.widths.get(flow.result, 0))
-                if flow.floats and (width := uses.widths.get(flow.floats[0], 0)):
-                    floating = width if width <= 8 else 4 if uses.float_sizes == {4} else 8
-                passed_on |= flow.result in uses.returned
-        if floating and not integer:
-            return _float(floating)
-        if integer and not floating:
-            return _INTEGERS[min(integer, self.space.word)]()
-        unsure = passed_on or floating or flow.result not in registers
-        return None if unsure else _INTEGERS[self.space.word]()
 
     def _read_body(self, address: int, depth: int) -> Signature | None:
         procedure = self.program.procedure_at(address & self.space.code_mask)
@@ -199,95 +186,64 @@ class Prototypes:
                     _assign(kb.functions[self.space.shown(site.callee)], known)
         return self._own(function, graph)
 
-    def _x86_registers(self, address: int) -> list[str]:
-        """gcc's order is eax, edx, ecx. clang's and Microsoft's is ecx, edx."""
-        read = self.flow.arguments(address).widths if self.flow.customary else {}
-        order = self.flow.customary if "eax" in read else ["ecx", "edx"]
-        return order[: max((i + 1 for i, name in enumerate(order) if name in read), default=0)]
+    def _passes_format(self, site: Site, graph: FlowGraph) -> bool:
+        """On x86 nothing in a callee's first instructions shows that it is variadic."""
+        references = self.program.listing(graph.procedure).references
+        nearby = (each.target for each in references if site.block <= each.site <= site.instruction)
+        return any(_FORMAT.search(self.program.string_at(address) or "") for address in nearby)
 
-    def _own_with_registers(self, function: Any, registers: list[str]) -> Signature:
+    def _with_x86_registers(self, signature: Signature, used: dict[str, int]) -> Signature:
+        """Put the words that come in registers before a prototype's stack arguments."""
+        registers, old = x86_registers(used), signature.prototype
+        if len(registers) <= len(signature.convention.ARG_REGS):
+            return signature
+        kinds = [integer_type(4)] * (len(registers) - len(signature.convention.ARG_REGS))
+        prototype = sim_type.SimTypeFunction(
+            [*kinds, *old.args], old.returnty, variadic=old.variadic
+        )
+        called = X86Registers(self.space.arch, registers, signature.convention.CALLEE_CLEANUP)
+        return Signature(prototype.with_arch(self.space.arch), called)
+
+    def _own_on_x86(self, function: Any, graph: FlowGraph) -> Signature:
+        """angr gives up on a function that also takes registers, so it is shown the stack alone."""
         analyses, arch = function.project.analyses, self.space.arch
-        facts = analyses[FactCollector].prep()(function, track_arg_passthru=True)
-        on_stack = [place for place in facts.input_args if hasattr(place, "stack_offset")]
-        found = (
-            analyses[CallingConventionAnalysis]
-            .prep()(function, input_args=on_stack, retval_size=facts.retval_size)
-            .prototype
-        )
-        word = _INTEGERS[4]()
-        kinds = [word] * len(registers) + list(found.args if found else ())
-        prototype = sim_type.SimTypeFunction(kinds, found.returnty if found else word)
-        return Signature(
-            prototype.with_arch(arch), X86Registers(arch, registers, bool(facts.extra_pop))
-        )
+        found = _analyze(function, collect_facts=True, collect_facts_arg_uses=True)
+        used = self.flow.arguments(graph.entry).widths
+        called, prototype = found.cc, found.prototype
+        if called is None or called.ARG_REGS or x86_registers(used):
+            facts = analyses[FactCollector].prep()(function, track_arg_passthru=True)
+            on_stack = [place for place in facts.input_args if hasattr(place, "stack_offset")]
+            prototype = _analyze(
+                function, input_args=on_stack, retval_size=facts.retval_size
+            ).prototype
+            called = X86Registers(arch, [], bool(facts.extra_pop))
+        result = checked_result(self.flow, prototype and prototype.returnty, function, graph)
+        prototype = sim_type.SimTypeFunction(prototype.args if prototype else [], result)
+        return self._with_x86_registers(Signature(prototype.with_arch(arch), called), used)
 
     def _own(self, function: Any, graph: FlowGraph) -> Signature:
-        if registers := self._x86_registers(graph.entry):
-            return self._own_with_registers(function, registers)
-        analysis = function.project.analyses[CallingConventionAnalysis].prep(
-            kb=function.project.kb
-        )(
+        if not self.flow.integers:
+            return self._own_on_x86(function, graph)
+        found = _analyze(
             function,
             collect_facts=True,
             collect_facts_arg_uses=True,
             collect_facts_arg_passthru=True,
-        )
-        found = analysis.prototype if analysis.cc is not None else None
-        if found is None and not self.flow.integers:  # as when it pops a hidden result pointer
-            return self._own_with_registers(function, [])
-        result = self._checked_result(found.returnty if found else None, function, graph)
-        if not self.flow.integers and found is not None:
-            prototype = sim_type.SimTypeFunction(found.args, result, variadic=found.variadic)
-            return Signature(prototype.with_arch(self.space.arch), analysis.cc)
+        ).prototype
+        result = checked_result(self.flow, found and found.returnty, function, graph)
         ours = self._signature(self.flow.arguments(graph.entry), result, found)
         if found is not None and len(found.args) == len(ours.prototype.args):
             # angr also sees which arguments are pointers.
             ours.prototype.args = tuple(
-                theirs if theirs.size == our.size and _is_float(theirs) == _is_float(our) else our
+                theirs if theirs.size == our.size and is_float(theirs) == is_float(our) else our
                 for our, theirs in zip(ours.prototype.args, found.args, strict=True)
             )
         return ours
 
-    def _checked_result(self, guessed: Any, function: Any, graph: FlowGraph) -> Any:
-        """angr's guess at the result, unless the registers at the returns speak against it."""
-        flow, void = self.flow, sim_type.SimTypeBottom(label="void")
-        callees = {s.callee for s in graph.sites if s.callee not in (None, graph.entry)}
-        prototypes = {
-            at: function.project.kb.functions[self.space.shown(at or 0)].prototype for at in callees
-        }
-        results: dict[int | None, Any] = {
-            at: each.returnty or void for at, each in prototypes.items() if each is not None
-        }
-        sizes = {
-            at: 0 if _is_float(kind) else (kind.size or 0) // 8 for at, kind in results.items()
-        }
-        after = states_after_blocks(flow, graph, sizes)
-        returns = [state for at, state in after.items() if graph.blocks[at].kind == "Ijk_Ret"]
-        word = _INTEGERS[self.space.word]()
-        handed_on = [results.get(s.callee, word) for s in graph.sites if s.tail and s.returns]
-        if any(map(_is_void, handed_on)) or not (returns or handed_on):
-            return void
-        if not returns or _is_float(next(iter(handed_on), None)):
-            return handed_on[0]
-        left = [held.get(flow.result, 0) for held, unread in returns if flow.result in unread]
-        always_set = all(flow.result in held for held, _ in returns)
-        if _is_float(guessed):
-            unread = not flow.floats or any(flow.floats[0] in unread for _, unread in returns)
-            computes = any(block.float_sizes for block in graph.blocks.values())
-            if unread or any(map(_is_float, results.values())) or (computes and not left):
-                return guessed
-            guessed = word if left else void
-        meant = len(left) == len(returns) or all(FROM_CALL in unread for _, unread in returns)
-        if not always_set or (_is_void(guessed) and not meant):
-            return void
-        if not _is_void(guessed):
-            return guessed
-        return _INTEGERS.get(min(max(left, default=8), self.space.word), type(word))()
-
     def _at_site(
         self, function: Any, site: Site, graph: FlowGraph, prepared: dict[str, int]
     ) -> Signature:
-        result = self._used_result(None, [site], graph) or _INTEGERS[self.space.word]()
+        result = used_result(self.flow, None, [site], graph) or integer_type(self.space.word)
         integers, seen = self.flow.integers, None
         if (not integers or integers[-1] in prepared) and not site.tail:
             seen = (
@@ -301,7 +257,9 @@ class Prototypes:
                 )
                 .prototype
             )
-        return self._signature(Arguments(prepared), result, seen)
+        signature = self._signature(Arguments(prepared), result, seen)
+        this_pointer = {"ecx": 4} if "ecx" in prepared else {}
+        return self._with_x86_registers(signature, this_pointer)
 
     def _signature(self, arguments: Arguments, result: Any, with_stack: Any = None) -> Signature:
         """`with_stack` is angr's own guess, from which only the stack arguments are taken."""
@@ -340,7 +298,7 @@ def register_types(flow: RegisterFlow, widths: dict[str, int]) -> list[Any]:
     word = flow.space.word
 
     def integer(name: str) -> Any:
-        return _INTEGERS[min(widths.get(name, word), word)]()
+        return integer_type(min(widths.get(name, word), word))
 
     def used(names: list[str]) -> list[str]:
         return names[: max((i + 1 for i, name in enumerate(names) if name in widths), default=0)]
@@ -349,28 +307,21 @@ def register_types(flow: RegisterFlow, widths: dict[str, int]) -> list[Any]:
         count = max(len(used(flow.integers)), len(used(flow.floats)))
         pairs = list(zip(flow.integers, flow.floats, strict=True))[:count]
         return [
-            _float(widths[f]) if f in widths and i not in widths else integer(i) for i, f in pairs
+            float_type(widths[f]) if f in widths and i not in widths else integer(i)
+            for i, f in pairs
         ]
     kinds = [integer(name) for name in used(flow.integers)]
     halves = flow.program.image.machine == "arm"  # a double fills two of its registers
     remaining = used(flow.floats)
     while remaining:
         size = widths.get(remaining[0], 4 if halves else 8)
-        kinds.append(_float(size))
+        kinds.append(float_type(size))
         remaining = remaining[2 if halves and size > 4 else 1 :]
     return kinds
 
 
-def _float(size: int) -> Any:
-    return sim_type.SimTypeFloat() if size == 4 else sim_type.SimTypeDouble()
-
-
-def _is_void(kind: Any) -> bool:
-    return kind is None or isinstance(kind, sim_type.SimTypeBottom)
-
-
-def _is_float(kind: Any) -> bool:
-    return isinstance(kind, sim_type.SimTypeFloat)
+def _analyze(function: Any, **options: Any) -> Any:
+    return function.project.analyses[CallingConventionAnalysis].prep()(function, **options)
 
 
 def _assign(function: Any, signature: Signature) -> None:

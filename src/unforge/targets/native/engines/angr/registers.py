@@ -76,6 +76,7 @@ class RegisterFlow:
             _note(uses, block.reads, live)
             if block.pushed and self._passes_on_stack(block):
                 _note(uses, dict.fromkeys(block.pushed, self.space.word), live)
+            uses.handed_on |= block.pushed & live
             uses.spills = {r: at for r, at in block.spills.items() if r in live} | uses.spills
             uses.float_sizes |= block.float_sizes
             live = live.difference(block.writes)

@@ -41,7 +41,7 @@ def unnamed_arguments(maker: Any, callee: Any, called: Any, call: Any) -> list[A
     word, kinds = integer_type(space.word).with_arch(space.arch), []
     for kind in [*prepared[len(prototype.args) :], *[None] * _MOST_GUESSED]:
         longer = sim_type.SimTypeFunction(
-            [*prototype.args, *kinds, kind or word], None, variadic=True
+            [*prototype.args, *kinds, kind or word], prototype.returnty, variadic=True
         )
         place = called.arg_locs(longer.with_arch(space.arch))[-1]
         if (

@@ -85,6 +85,8 @@ def calls_use_their_registers(clinic: Any, original: Any, graph: Any) -> Any:
                 result, float_result, bits = None, register(place), place.size * 8
         elif isinstance(prototype.returnty, sim_type.SimTypeBottom):
             result = float_result = None
+        elif result is not None and result.reg_offset != called.RETURN_VAL.check_offset(arch):
+            result = register(called.RETURN_VAL)  # angr's table names ra for RISC-V
         call = ailment.Expr.Call(call.idx, call.target, args=arguments, bits=bits, **call.tags)
         block.statements[-1] = ailment.Stmt.SideEffectStatement(
             last.idx, call, ret_expr=result, fp_ret_expr=float_result, **last.tags

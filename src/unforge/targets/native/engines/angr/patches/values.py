@@ -97,3 +97,16 @@ def globals_are_read_before_calls(graph: Any, original: Any, blocks: Any, *load:
     return bool(
         original(graph, blocks, *load) or ssa.has_call_in_between_stmts(graph, blocks, *load[-2:])
     )
+
+
+@replaces(Clinic, "_convert")
+def entry_address_is_known(clinic: Any, original: Any, node: Any) -> Any:
+    """MIPS and 64-bit PowerPC code finds its globals from a register that holds its own address."""
+    block, arch = original(clinic, node), clinic.project.arch
+    name = {"MIPS32": "t9", "MIPS64": "t9", "PPC64": "r12"}.get(arch.name)
+    if name and node.addr == clinic.function.addr:
+        atom, tags = clinic._ail_manager.next_atom, {"ins_addr": node.addr}
+        register = ailment.Expr.Register(atom(), arch.registers[name][0], arch.bits, **tags)
+        address = ailment.Expr.Const(atom(), node.addr, arch.bits, **tags)
+        block.statements.insert(0, ailment.Stmt.Assignment(atom(), register, address, **tags))
+    return block
