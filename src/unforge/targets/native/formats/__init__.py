@@ -10,12 +10,8 @@ from unforge.core.errors import UnforgeError
 from unforge.core.files import InputFile
 from unforge.targets.native.formats.companions import Companion, Headers, find_companion
 from unforge.targets.native.formats.elf.file import ElfFile
-from unforge.targets.native.formats.macho.file import (
-    LC_ENCRYPTION_INFO_64,
-    MachOFile,
-    is_mach_o,
-    slices_of,
-)
+from unforge.targets.native.formats.macho.file import MachOFile, is_mach_o, slices_of
+from unforge.targets.native.formats.packing import note_packing
 from unforge.targets.native.formats.pe.file import PeFile, is_pe
 from unforge.targets.native.formats.source import Damaged, Source, open_source
 from unforge.targets.native.image import Image, LoadOptions
@@ -69,11 +65,9 @@ def load_options(path: Path, arch: str | None, base: int | None) -> LoadOptions:
 
 def read_image(path: Path, options: LoadOptions) -> Image:
     from unforge.targets.native.formats.go import go_functions
-    from unforge.targets.native.formats.packing import packing_sign
     from unforge.targets.native.formats.raw import raw_image
 
     with ExitStack() as stack:
-        sign = None
         if options.base is not None:
             source = stack.enter_context(open_source(path))
             if not source.size:
@@ -81,22 +75,21 @@ def read_image(path: Path, options: LoadOptions) -> Image:
             if any(recognises(source) for recognises, _ in _FORMATS):
                 source.note("The file has a header, which `base` sets aside: it is read as raw.")
             image = raw_image(source, options)
+            note_packing(source, image.segments, [], encrypted=False)
         else:
             headers = stack.enter_context(open_headers(path, options))
             source, image = headers.source, _image_of(headers, stack)
-            if isinstance(headers, MachOFile) and any(
-                headers.command(LC_ENCRYPTION_INFO_64, "8xI") or ()
-            ):
-                sign = "a load command says that part of it is encrypted"
+            note_if_packed(headers)
         named = {symbol.address for symbol in image.symbols}
         extra = [symbol for symbol in go_functions(source, image) if symbol.address not in named]
-        if sign := sign or packing_sign(source, image):
-            source.note(
-                f"The file is probably packed or encrypted: {sign}. Its real code, imports and"
-                " strings are then hidden until it is unpacked."
-            )
     symbols = sorted([*image.symbols, *extra], key=lambda s: s.address) if extra else image.symbols
     return msgspec.structs.replace(image, symbols=symbols, issues=source.issues)
+
+
+def note_if_packed(headers: Headers) -> None:
+    encrypted = isinstance(headers, MachOFile) and headers.encrypted
+    segments = headers.memory.segments
+    note_packing(headers.source, segments, headers.mapped_sections, encrypted=encrypted)
 
 
 def _image_of(headers: Headers, stack: ExitStack) -> Image:

@@ -89,6 +89,13 @@ class Source:
             "Its tables can still be read with inspect_binary_layout and inspect_native_exports.",
         )
 
+    def debug_companion(self) -> UnforgeError:
+        return UnforgeError(
+            "unsupported_target",
+            f"{self.path.name} is a separate debug file, and holds no code.",
+            "Name the program itself. Its debug file is found from there.",
+        )
+
     def unlinked(self) -> UnforgeError:
         return UnforgeError(
             "unsupported_target",

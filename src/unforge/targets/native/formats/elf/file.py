@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from unforge.targets.native.formats.source import Damaged, Memory, Source, name_in
-from unforge.targets.native.image import Machine, Segment
+from unforge.targets.native.image import Machine, Section, Segment
 
 ET_REL, ET_EXEC, ET_DYN = 1, 2, 3
 EM_386, EM_MIPS, EM_PPC, EM_PPC64, EM_ARM = 3, 8, 20, 21, 40
@@ -96,6 +96,30 @@ class ElfFile:
         # The C library names an interpreter too, so that it can be run.
         runs = self.program(PT_INTERP) is not None and DT_SONAME not in self.tags
         return "executable" if runs or self.tags.get(DT_FLAGS_1, 0) & DF_1_PIE else "library"
+
+    @cached_property
+    def mapped_sections(self) -> list[Section]:
+        relro = self.program(PT_GNU_RELRO)
+        locked = range(relro.address, relro.address + relro.size) if relro else range(0)
+        return [
+            Section(
+                s.name,
+                s.address,
+                min(s.size, segment.address + segment.size - s.address),
+                code=bool(s.flags & SHF_EXECINSTR),
+                constant=not s.flags & SHF_WRITE
+                or (s.address in locked and s.address + s.size - 1 in locked),
+            )
+            for s in self.sections
+            if s.flags & SHF_ALLOC and s.size
+            if not (s.flags & SHF_TLS and s.type == SHT_NOBITS)  # overlaps the next
+            if (segment := self.memory.segment_at(s.address))
+        ]
+
+    @property
+    def only_debug_information(self) -> bool:
+        """What `objcopy --only-keep-debug` leaves: the program's headers without its content."""
+        return any(s.name == ".text" and s.type == SHT_NOBITS for s in self.sections)
 
     def program(self, kind: int) -> ProgramHeader | None:
         return next((header for header in self.programs if header.type == kind), None)

@@ -11,7 +11,7 @@ from unforge.targets.native.formats.elf import symbols as elf_symbols
 from unforge.targets.native.formats.elf.file import ElfFile
 from unforge.targets.native.formats.elf.relocations import as_fixups, loader_relocations
 from unforge.targets.native.formats.elf.symbols import SHN_UNDEF, STT_GNU_IFUNC, ElfSymbol
-from unforge.targets.native.image import CodeHint, Fixup, Image, Import, Mode, Section, Symbol
+from unforge.targets.native.image import CodeHint, Fixup, Image, Import, Mode, Symbol
 
 _KINDS: dict[int, Literal["function", "data"]] = {
     elf_symbols.STT_FUNC: "function",
@@ -35,6 +35,8 @@ def elf_image(elf: ElfFile, debug: ElfFile | None = None) -> Image:
         raise source.unsupported_machine(elf.machine_name)
     if elf.kind == "object":
         raise source.unlinked()
+    if elf.only_debug_information:
+        raise source.debug_companion()
     if not elf.memory.segments:
         raise source.damaged("none of its segments can be loaded")
     relocations = loader_relocations(elf)
@@ -54,7 +56,7 @@ def elf_image(elf: ElfFile, debug: ElfFile | None = None) -> Image:
         base=elf.memory.segments[0].address & ~0xFFF,
         entry=_code_address(elf, elf.entry)[0] if elf.entry else None,
         segments=elf.memory.segments,
-        sections=_sections(elf),
+        sections=elf.mapped_sections,
         libraries=elf.dynamic_texts(elf_file.DT_NEEDED),
         symbols=symbols,
         imports=_imports(elf, dynamic),
@@ -76,25 +78,6 @@ def _code_address(elf: ElfFile, pointer: int) -> tuple[int, bool]:
         described = not elf.memory.is_code(pointer) and elf.memory.word(pointer)
         return described or pointer, False
     return pointer, False
-
-
-def _sections(elf: ElfFile) -> list[Section]:
-    relro = elf.program(elf_file.PT_GNU_RELRO)
-    locked = range(relro.address, relro.address + relro.size) if relro else range(0)
-    return [
-        Section(
-            s.name,
-            s.address,
-            min(s.size, segment.address + segment.size - s.address),
-            code=bool(s.flags & elf_file.SHF_EXECINSTR),
-            constant=not s.flags & elf_file.SHF_WRITE
-            or (s.address in locked and s.address + s.size - 1 in locked),
-        )
-        for s in elf.sections
-        if s.flags & elf_file.SHF_ALLOC and s.size
-        if not (s.flags & elf_file.SHF_TLS and s.type == elf_file.SHT_NOBITS)  # overlaps the next
-        if (segment := elf.memory.segment_at(s.address))
-    ]
 
 
 def _symbols(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from unforge.targets.native.formats.elf import file as elf_file
-from unforge.targets.native.formats.elf.file import DT_PLTGOT, EM_MIPS, ElfFile
+from unforge.targets.native.formats.elf.file import DT_PLTGOT, EM_MIPS, ElfFile, SectionHeader
 from unforge.targets.native.formats.elf.symbols import (
     DT_MIPS_SYMTABNO,
     SHN_UNDEF,
@@ -15,6 +15,8 @@ from unforge.targets.native.image import CopiedImport, Fixup
 
 # Address, type, symbol number, and the addend unless it is stored at the address.
 type Relocation = tuple[int, int, int, int | None]
+
+MISSING_SYMBOL = "Some relocations name a symbol that the symbol table lacks."
 
 _DT_PLTRELSZ, _DT_RELA, _DT_PLTREL, _DT_JMPREL = 2, 7, 20, 23
 _DT_MIPS_LOCAL_GOTNO, _DT_MIPS_GOTSYM = 0x7000000A, 0x70000013
@@ -29,7 +31,7 @@ def _roles(**numbers: tuple[int, ...]) -> dict[int, str]:
 
 
 # A "slot" takes a symbol's address and ignores what it held; a "word" adds to it.
-ROLES = {
+_ROLES = {
     elf_file.EM_X86_64: _roles(
         relative=(8,), word=(1,), slot=(6, 7), copy=(5,), resolver=(37,), tls=(16, 17, 18, 36)
     ),
@@ -64,7 +66,7 @@ def loader_relocations(elf: ElfFile) -> list[Relocation]:
         if tags.get(size):
             with elf.source.reading("relocation table"):
                 offset = elf.memory.offset_of(tags.get(address, -1))
-                found += plain_table(elf, offset, tags[size], explicit)
+                found += _plain_table(elf, offset, tags[size], explicit)
     for address, size, explicit in _ANDROID_TABLES:
         if tags.get(size):
             with elf.source.reading("packed relocation table"):
@@ -75,21 +77,18 @@ def loader_relocations(elf: ElfFile) -> list[Relocation]:
             with elf.source.reading("RELR table"):
                 found.extend(_relr_table(elf, tags.get(address, -1), tags[size]))
     if not tags:
-        found += section_relocations(elf, mapped=True)
+        found += [entry for _, table in by_section(elf, elf_file.SHF_ALLOC) for entry in table]
     return found
 
 
-def section_relocations(elf: ElfFile, *, mapped: bool) -> list[Relocation]:
-    return [
-        relocation
-        for s in elf.sections
-        if s.type in (elf_file.SHT_REL, elf_file.SHT_RELA)
-        and bool(s.flags & elf_file.SHF_ALLOC) == mapped
-        for relocation in plain_table(elf, s.offset, s.size, s.type == elf_file.SHT_RELA)
-    ]
+def by_section(elf: ElfFile, flags: int = 0) -> Iterator[tuple[SectionHeader, list[Relocation]]]:
+    """Each relocation section that has these flags, with its entries."""
+    for s in elf.sections:
+        if s.type in (elf_file.SHT_REL, elf_file.SHT_RELA) and s.flags & flags == flags:
+            yield s, _plain_table(elf, s.offset, s.size, s.type == elf_file.SHT_RELA)
 
 
-def plain_table(elf: ElfFile, offset: int, size: int, explicit: bool) -> list[Relocation]:
+def _plain_table(elf: ElfFile, offset: int, size: int, explicit: bool) -> list[Relocation]:
     addend = elf.word.lower() if explicit else ""
     count = size // (elf.bits // 8 * (3 if explicit else 2))
     if elf.machine == "mips64":  # its info field is a symbol number and then four single bytes
@@ -107,7 +106,7 @@ def _info_split(elf: ElfFile) -> tuple[int, int]:
 
 
 def _relr_table(elf: ElfFile, address: int, size: int) -> Iterator[Relocation]:
-    step, roles = elf.bits // 8, ROLES.get(elf.machine_code, {})
+    step, roles = elf.bits // 8, _ROLES.get(elf.machine_code, {})
     relative = next((number for number, role in roles.items() if role == "relative"), 3)
     offset, place = elf.memory.offset_of(address), 0
     for (entry,) in elf.source.rows("RELR table", elf.order + elf.word, offset, size // step):
@@ -155,7 +154,7 @@ def as_fixups(
     elf: ElfFile, relocations: list[Relocation], symbols: list[ElfSymbol], ifuncs: dict[int, str]
 ) -> tuple[list[Fixup], list[CopiedImport]]:
     """`ifuncs` gives the name of the function that each resolver's address stands for."""
-    roles, mask = ROLES[elf.machine_code], (1 << elf.bits) - 1
+    roles, mask = _ROLES[elf.machine_code], (1 << elf.bits) - 1
     fixups = {fixup.address: fixup for fixup in _mips_got(elf, symbols)}
     copies, unknown = [], set()
     for address, kind, number, addend in relocations:
@@ -170,7 +169,7 @@ def as_fixups(
         elif role == "resolver":
             fixups[address] = Fixup(address, None, ifuncs.get(addend), addend & mask, "resolver")
         elif number >= max(len(symbols), 1):
-            elf.source.note("Some relocations name a symbol that the symbol table lacks.")
+            elf.source.note(MISSING_SYMBOL)
         elif role == "tls":
             name = symbols[number].name if number else None
             fixups[address] = Fixup(address, None, name, addend, "thread-local")

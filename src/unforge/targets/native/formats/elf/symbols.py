@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from unforge.targets.native.formats.elf.file import SHT_DYNSYM, SHT_SYMTAB, ElfFile
+from unforge.targets.native.formats.elf.file import EM_ARM, SHT_DYNSYM, SHT_SYMTAB, ElfFile
 from unforge.targets.native.formats.source import Damaged, name_in
 
 STT_NOTYPE, STT_OBJECT, STT_FUNC, STT_TLS, STT_GNU_IFUNC = 0, 1, 2, 6, 10
@@ -10,6 +10,11 @@ STB_LOCAL, STB_WEAK = 0, 2
 SHN_UNDEF, SHN_ABS, SHN_COMMON = 0, 0xFFF1, 0xFFF2
 DT_HASH, DT_SYMTAB, DT_GNU_HASH, DT_MIPS_SYMTABNO = 4, 6, 0x6FFFFEF5, 0x70000011
 _DT_VERSYM, _DT_VERDEF, _DT_VERNEED = 0x6FFFFFF0, 0x6FFFFFFC, 0x6FFFFFFE
+_TYPE_NAMES = {
+    0: "untyped", 1: "data", 2: "function", 3: "section", 4: "file", 5: "common",
+    6: "thread-local", 10: "ifunc",
+}  # fmt: skip
+_BINDING_NAMES = {0: "local", 1: "global", 2: "weak", 10: "unique"}
 
 
 class ElfSymbol(NamedTuple):
@@ -22,6 +27,18 @@ class ElfSymbol(NamedTuple):
     section: int
 
     @property
+    def type_name(self) -> str:
+        return _TYPE_NAMES.get(self.type, str(self.type))
+
+    @property
+    def binding_name(self) -> str:
+        return _BINDING_NAMES.get(self.binding, str(self.binding))
+
+    @property
+    def visibility_name(self) -> str:
+        return ("default", "internal", "hidden", "protected")[self.visibility]
+
+    @property
     def visible(self) -> bool:
         """Whether other files can bind to it: defined, global, and default or protected."""
         return self.section != SHN_UNDEF and self.binding != STB_LOCAL and self.visibility in (0, 3)
@@ -31,6 +48,15 @@ class Version(NamedTuple):
     name: str
     library: str | None  # set where the version is needed from that library, not defined here
     default: bool
+
+
+def address_of(elf: ElfFile, symbol: ElfSymbol) -> int | None:
+    """None where the symbol's value is an offset, an alignment or a plain number."""
+    placed = symbol.section not in (SHN_UNDEF, SHN_ABS, SHN_COMMON) and symbol.type != STT_TLS
+    if not placed or elf.kind == "object":
+        return None
+    thumb = elf.machine_code == EM_ARM and symbol.type in (STT_FUNC, STT_GNU_IFUNC)
+    return symbol.value & ~1 if thumb else symbol.value
 
 
 def static_symbols(elf: ElfFile) -> list[ElfSymbol]:

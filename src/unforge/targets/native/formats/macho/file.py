@@ -1,17 +1,20 @@
 """The load commands of a Mach-O file, thin or one slice of a universal one."""
 
 import struct
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from unforge.core.errors import UnforgeError
 from unforge.targets.native.formats.source import Damaged, Memory, Source, decode_name
-from unforge.targets.native.image import Machine, Segment
+from unforge.targets.native.image import Machine, Section, Segment
 
 LC_SYMTAB, LC_UNIXTHREAD, LC_LOAD_DYLINKER, LC_UUID, LC_CODE_SIGNATURE = 2, 5, 0xE, 0x1B, 0x1D
 LC_DYLD_INFO, LC_FUNCTION_STARTS, LC_MAIN, LC_DATA_IN_CODE = 0x22, 0x26, 0x28, 0x29
-LC_ENCRYPTION_INFO_64, LC_DYLD_EXPORTS_TRIE, LC_DYLD_CHAINED_FIXUPS = 0x2C, 0x33, 0x34
+LC_RPATH, LC_DYLD_EXPORTS_TRIE, LC_DYLD_CHAINED_FIXUPS = 0x1C, 0x33, 0x34
+_LC_ENCRYPTION_INFO, _LC_ENCRYPTION_INFO_64 = 0x21, 0x2C
 _LC_SEGMENTS, _LC_LIBRARIES = (1, 0x19), (0xC, 0x18, 0x1F, 0x20, 0x23)
 _LC_REQ_DYLD = 0x80000000
+_HAS_INSTRUCTIONS, _READ_ONLY_AFTER_LOADING, _MH_DSYM = 0x80000400, 0x10, 10
 _ZERO_FILLED = (1, 0xC, 0x12)
 
 _THIN = {
@@ -129,6 +132,32 @@ class MachOFile:
     @property
     def kind(self) -> Literal["executable", "library", "object"]:
         return "object" if self.type == 1 else "executable" if self.type == 2 else "library"
+
+    @cached_property
+    def mapped_sections(self) -> list[Section]:
+        locked = {h.name for h in self.headers if h.flags & _READ_ONLY_AFTER_LOADING}
+        return [
+            Section(
+                s.name,
+                s.address,
+                min(s.size, segment.address + segment.size - s.address),
+                code=bool(s.flags & _HAS_INSTRUCTIONS) and segment.executable,
+                constant=not segment.writable or s.segment in locked or s.name == "__const",
+            )
+            for s in self.sections
+            if s.size and (segment := self.memory.segment_at(s.address))
+        ]
+
+    @property
+    def encrypted(self) -> bool:
+        found = self.command(_LC_ENCRYPTION_INFO_64, "8xI") or self.command(
+            _LC_ENCRYPTION_INFO, "8xI"
+        )
+        return bool(found and found[0])
+
+    @property
+    def only_debug_information(self) -> bool:
+        return self.type == _MH_DSYM
 
     def command(self, kind: int, layout: str = "") -> tuple[Any, ...] | None:
         """The fields after the header of the first command of a kind, or None without one."""

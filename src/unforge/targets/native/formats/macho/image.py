@@ -7,11 +7,11 @@ from unforge.targets.native.formats.eh_frame import frame_ranges
 from unforge.targets.native.formats.macho import file as macho_file
 from unforge.targets.native.formats.macho import linkage
 from unforge.targets.native.formats.macho.file import MachOFile
+from unforge.targets.native.formats.macho.fixups import DyldFixup, dyld_fixups
 from unforge.targets.native.formats.source import read_leb128
 from unforge.targets.native.image import CodeHint, Fixup, Image, Import, Mode, Section, Symbol
 
-HAS_INSTRUCTIONS = 0x80000400
-_READ_ONLY_AFTER_LOADING, _WEAK_REFERENCE, _TWO_LEVEL = 0x10, 0x40, 0x80
+_WEAK_REFERENCE, _TWO_LEVEL = 0x40, 0x80
 
 
 def macho_image(macho: MachOFile, debug: MachOFile | None) -> Image:
@@ -21,9 +21,11 @@ def macho_image(macho: MachOFile, debug: MachOFile | None) -> Image:
         raise source.unsupported_machine(macho.machine_name)
     if macho.kind == "object":
         raise source.unlinked()
+    if macho.only_debug_information:
+        raise source.debug_companion()
     if not macho.memory.segments:
         raise source.damaged("none of its segments can be loaded")
-    sections, table = _sections(macho), linkage.symbols(macho)
+    sections, table = macho.mapped_sections, linkage.symbols(macho)
     symbols = _symbols(macho, sections, table, linkage.symbols(debug) if debug else [])
     own = {symbol.name: symbol.address for symbol in symbols if symbol.exported}
     return Image(
@@ -39,26 +41,11 @@ def macho_image(macho: MachOFile, debug: MachOFile | None) -> Image:
         libraries=macho.libraries,
         symbols=symbols,
         imports=[_import(macho, s) for s in table if s.type == linkage.N_UNDF and s.name],
-        fixups=[_fixup(fixup, own) for fixup in linkage.dyld_fixups(macho)],
+        fixups=[_fixup(fixup, own) for fixup in dyld_fixups(macho)],
         code_hints=_code_hints(macho, sections),
         issues=source.issues,
         modes=_modes(macho),
     )
-
-
-def _sections(macho: MachOFile) -> list[Section]:
-    locked = {h.name for h in macho.headers if h.flags & _READ_ONLY_AFTER_LOADING}
-    return [
-        Section(
-            s.name,
-            s.address,
-            min(s.size, segment.address + segment.size - s.address),
-            code=bool(s.flags & HAS_INSTRUCTIONS) and segment.executable,
-            constant=not segment.writable or s.segment in locked or s.name == "__const",
-        )
-        for s in macho.sections
-        if s.size and (segment := macho.memory.segment_at(s.address))
-    ]
 
 
 def _symbols(
@@ -90,7 +77,7 @@ def _import(macho: MachOFile, symbol: linkage.MachOSymbol) -> Import:
     return Import(symbol.name.removeprefix("_"), library, "unknown", weak)
 
 
-def _fixup(fixup: linkage.DyldFixup, own: dict[str, int]) -> Fixup:
+def _fixup(fixup: DyldFixup, own: dict[str, int]) -> Fixup:
     if fixup.symbol is None:
         return Fixup(fixup.address, fixup.value)
     name = fixup.symbol.removeprefix("_")

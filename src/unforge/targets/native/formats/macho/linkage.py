@@ -1,4 +1,4 @@
-"""The symbols and exports of a Mach-O file, and what dyld binds and rebases."""
+"""The symbols and exports of a Mach-O file."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -27,12 +27,6 @@ class MachOExport(NamedTuple):
     address: int | None
     flags: int
     forwarder: str | None
-
-
-class DyldFixup(NamedTuple):
-    address: int
-    symbol: str | None  # a bind; else a rebase to `value`
-    value: int
 
 
 def symbols(macho: MachOFile) -> list[MachOSymbol]:
@@ -93,32 +87,3 @@ def _walk_trie(macho: MachOFile, trie: bytes) -> Iterator[MachOExport]:
             label = trie[position:end]
             child, position = read_leb128(trie, end + 1)
             pending.append((child, name + label))
-
-
-def dyld_fixups(macho: MachOFile) -> list[DyldFixup]:
-    """LIEF decodes these: the opcodes, and each pointer format of chained fixups."""
-    opcodes = macho.command(macho_file.LC_DYLD_INFO, "8I") or ()
-    if not any(opcodes[1::2]) and not macho.command(macho_file.LC_DYLD_CHAINED_FIXUPS, "II"):
-        return []
-    import lief
-
-    lief.logging.disable()
-    configuration = lief.MachO.ParserConfig.deep
-    configuration.parse_dyld_exports = False
-    # `parsed` must outlive every object taken from it, or LIEF crashes.
-    parsed = lief.MachO.parse(macho.source.read(macho.start, macho.length), configuration)
-    binary = parsed.at(0) if parsed else None
-    found: dict[int, DyldFixup] = {}
-    for moved in binary.relocations if binary else ():
-        target = getattr(moved, "target", None)
-        value = macho.memory.word(moved.address) if target is None else target
-        found[moved.address] = DyldFixup(moved.address, None, value)
-    for bound in binary.bindings if binary else ():
-        if bound.symbol is not None:
-            name = bound.symbol.name
-            text = decode_name(name) if isinstance(name, bytes) else name
-            addend = getattr(bound, "sign_extended_addend", bound.addend)
-            found[bound.address] = DyldFixup(bound.address, text, (addend + 2**63) % 2**64 - 2**63)
-    if binary is None or (any(opcodes[1::2]) and not found):
-        macho.source.note("The pointers that dyld binds and rebases could not be read.")
-    return [found[address] for address in sorted(found) if macho.memory.segment_at(address)]

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from unforge.targets.native.formats.source import Damaged, Memory, Source, decode_name, name_in
-from unforge.targets.native.image import Machine, Segment
+from unforge.targets.native.image import Machine, Section, Segment
 
 EXPORTS, IMPORTS, EXCEPTIONS, CERTIFICATES, RELOCATIONS, DEBUG = 0, 1, 3, 4, 5, 6
 TLS, LOAD_CONFIG, DELAY_IMPORTS, CLR = 9, 10, 13, 14
@@ -77,6 +77,18 @@ class PeFile:
     @property
     def kind(self) -> Literal["executable", "library"]:
         return "library" if self.flags & _IS_DLL else "executable"
+
+    @property
+    def entry(self) -> int | None:
+        return self.base + self.entry_rva if self.entry_rva else None
+
+    @cached_property
+    def mapped_sections(self) -> list[Section]:
+        return [
+            Section(header.name, at.address, at.size, at.executable, not at.writable)
+            for header, at in zip(self.sections, self.segments[1:], strict=True)
+            if at.size and not header.name.startswith(".debug")
+        ]
 
     def directory(self, index: int) -> tuple[int, int]:
         """The address and size of a table, or zeros."""

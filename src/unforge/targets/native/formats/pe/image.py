@@ -9,9 +9,8 @@ from unforge.targets.native.formats.pe import linkage
 from unforge.targets.native.formats.pe.file import PeFile
 from unforge.targets.native.formats.pe.pdb import PdbFile
 from unforge.targets.native.formats.source import Damaged
-from unforge.targets.native.image import CodeHint, Fixup, Image, Import, Section, Symbol
+from unforge.targets.native.image import CodeHint, Fixup, Image, Import, Symbol
 
-_POINTER_RELOCATIONS = {32: 3, 64: 10}  # HIGHLOW and DIR64
 _CHAINED = 4  # UNW_FLAG_CHAININFO
 _STDCALL_OR_FASTCALL = re.compile(r"@?(\w+)@\d+")
 
@@ -28,7 +27,7 @@ def pe_image(pe: PeFile, pdb: PdbFile | None) -> Image:
     fixups = {
         address: Fixup(address, pe.memory.word(address))
         for address, kind in linkage.base_relocations(pe)
-        if kind == _POINTER_RELOCATIONS[pe.bits] and pe.memory.segment_at(address)
+        if kind == linkage.POINTER_TYPES[pe.bits] and pe.memory.segment_at(address)
     }
     mapped = [entry for entry in imported if pe.memory.segment_at(entry.slot)]
     fixups |= {entry.slot: Fixup(entry.slot, None, entry.name) for entry in mapped}
@@ -39,13 +38,9 @@ def pe_image(pe: PeFile, pdb: PdbFile | None) -> Image:
         endian="little",
         kind=pe.kind,
         base=pe.base,
-        entry=entry_of(pe),
+        entry=pe.entry,
         segments=pe.memory.segments,
-        sections=[
-            Section(header.name, at.address, at.size, at.executable, not at.writable)
-            for header, at in zip(pe.sections, pe.segments[1:], strict=True)
-            if at.size and not header.name.startswith(".debug")
-        ],
+        sections=pe.mapped_sections,
         libraries=list(dict.fromkeys(entry.library for entry in imported)),
         symbols=_symbols(pe, pdb),
         imports=[Import(entry.name, entry.library, "unknown") for entry in imported],
@@ -53,10 +48,6 @@ def pe_image(pe: PeFile, pdb: PdbFile | None) -> Image:
         code_hints=_code_hints(pe),
         issues=source.issues,
     )
-
-
-def entry_of(pe: PeFile) -> int | None:
-    return pe.base + pe.entry_rva if pe.entry_rva else None
 
 
 def _symbols(pe: PeFile, pdb: PdbFile | None) -> list[Symbol]:

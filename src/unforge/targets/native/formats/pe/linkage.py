@@ -9,6 +9,7 @@ from unforge.targets.native.formats.pe import file as pe_file
 from unforge.targets.native.formats.pe.file import PeFile
 from unforge.targets.native.formats.source import Damaged, decode_name, name_in
 
+POINTER_TYPES = {32: 3, 64: 10}  # the base relocations HIGHLOW and DIR64
 _MOST_LIBRARIES = 4096
 _MOST_IMPORTS = 500_000
 
