@@ -133,9 +133,11 @@ class Session:
                 self._produced[known.evidence_id] = None
                 return known
 
-        result = operation.function(context, **bound.values)
-        for file in bound.files:
-            file.raise_if_changed()
+        try:
+            result = operation.function(context, **bound.values)
+        finally:  # a file that changed also explains any failure
+            for file in bound.files:
+                file.raise_if_changed()
         progress.raise_if_cancelled()
         draft = context.draft
         if key and operation.profile and operation.profile(context, **bound.values) != profile:

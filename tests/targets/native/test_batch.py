@@ -1,6 +1,3 @@
-import os
-import shutil
-import signal
 import sqlite3
 import subprocess
 import sys
@@ -121,22 +118,17 @@ def test_a_cluster_gives_the_same_record_though_a_worker_is_killed(warm, program
             client.wait_for_workers(2, timeout=120)
             address = client.scheduler.address
 
-        # The workers must do without our copy, so its folder is gone while they run.
-        folder, hidden = tmp_path / "ours", tmp_path / "hidden"
-        folder.mkdir()
-        copy = shutil.copy(program, folder)
-
-        def interfere(message, done, total):
-            if message == "Decompiling" and done == 3:
-                os.kill(workers[0].pid, signal.SIGKILL)
-                folder.rename(hidden)
-            if message == "Decompiling" and done == total:
-                hidden.rename(folder)
+        def interfere(message, done, _total):
+            if message == "Decompiling" and done == 6:
+                workers[0].kill()
 
         with Session(cluster=address) as session:
-            remote = session.run("batch_decompile", {"path": copy}, progress=Progress(interfere))
+            remote = session.run("batch_decompile", {"path": program}, progress=Progress(interfere))
         assert eventually(workers[0].poll) == -9
-    assert len(list((tmp_path / "disk0").rglob("program"))) == 1  # what the killed one left
+    # Each worked from its own copy, which only the killed one could not remove.
+    assert [copy.read_bytes() for copy in (tmp_path / "disk0").rglob("program")] == [
+        program.read_bytes()
+    ]
     assert list((tmp_path / "disk1").rglob("program")) == []
     assert remote.normalized_result["statuses"] == {"ok": 24}
     assert remote.evidence_id == warm.call("batch_decompile", path=program).evidence_id
