@@ -24,5 +24,25 @@ def demangle(name: str) -> str | None:
     return readable
 
 
+def qualified_name(signature: str) -> str:
+    """`Box<int>::area` out of `public: int __cdecl Box<int>::area(void) const`."""
+    text = signature.replace("(anonymous namespace)::", "")
+    depth = start = 0
+    for index, character in enumerate(text):
+        if (
+            not depth
+            and text.startswith("operator", index)
+            and text[index - 1 : index] in ("", ":", " ")
+        ):
+            end = text.find("(", index + len("operator("))
+            return text[start : end if end > 0 else None]
+        depth += (character == "<") - (character == ">")
+        if not depth and character == "(":
+            return text[start:index]
+        if not depth and character in " *&":
+            start = index + 1
+    return text[start:]
+
+
 def _character(code: str) -> str:
     return chr(int(code, 16)).encode("utf-8", "replace").decode()

@@ -135,14 +135,14 @@ def _inherited(raw: "RawClass", by_name: dict[str, "RawClass"]) -> set[int | str
 
 def _named_methods(program: Program) -> dict[str, dict[int, str]]:
     """Functions whose names put them in a class, by that class and their address."""
-    from unforge.targets.native.code.lookup import _qualified
+    from unforge.targets.native.demangle import qualified_name
 
     names = [(s.address, s.name) for s in program.image.symbols if s.kind == "function"]
     owners: dict[str, dict[int, str]] = {}
     for address, name in [*names, *program.annotations.names.items()]:
         readable = demangle(name) or name
         if "::" in readable and not name.endswith(".cold") and program.memory.is_code(address):
-            owners.setdefault(_key(_scope(_qualified(readable))), {})[address] = readable
+            owners.setdefault(_key(_scope(qualified_name(readable))), {})[address] = readable
     return owners
 
 

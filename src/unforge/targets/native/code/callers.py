@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from unforge.evidence.coverage import COMPLETE, Coverage
+from unforge.evidence.coverage import Coverage, coverage_given
 from unforge.targets.native.code import scans
 from unforge.targets.native.code.model import CallSite, Procedure, Span
 
@@ -42,7 +42,7 @@ def find_callers(program: "Program", callee: Procedure) -> tuple[list[CallSite],
             f"Calls through stubs and registers are not followed on {memory.image.machine}."
         )
     found.sort(key=lambda call: call.site)
-    return found, Coverage("partial", " ".join(reasons)) if reasons else COMPLETE
+    return found, coverage_given(reasons)
 
 
 def branch_sites(program: "Program", targets: list[Span]) -> list[int]:

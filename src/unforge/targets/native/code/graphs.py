@@ -10,7 +10,7 @@ from unforge.core.files import InputFile
 from unforge.core.operation import operation
 from unforge.core.worker_main import report_progress
 from unforge.evidence.context import Context
-from unforge.evidence.coverage import COMPLETE, Coverage
+from unforge.evidence.coverage import COMPLETE, Coverage, coverage_given
 from unforge.targets.native.code.model import Procedure
 from unforge.targets.native.demangle import demangle
 from unforge.targets.native.program import (
@@ -154,7 +154,7 @@ def _flow_graph(program: Program, wanted: str) -> tuple[FlowGraph, str | None]:
         lines.append(
             f'"{edge.source}" -> "{edge.target}" [{_EDGE_STYLES.get(edge.kind, "")}{label}]'
         )
-    coverage = _coverage(listing.issues)
+    coverage = coverage_given(listing.issues)
     unresolved = [hex(site) for site in listing.unresolved_jumps]
     dot = _dot(procedure.demangled or procedure.name, "TB", lines, coverage)
     entry = hex(procedure.address)
@@ -212,14 +212,10 @@ def _call_graph(
         list(nodes.values()),
         [CallEdge(source, target, sites) for (source, target), sites in edges.items()],
         None if upward else unresolved,
-        _dot("calls", "LR", lines, _coverage(gaps)),
-        _coverage(gaps),
+        _dot("calls", "LR", lines, coverage_given(gaps)),
+        coverage_given(gaps),
     )
     return graph, note
-
-
-def _coverage(gaps: list[str]) -> Coverage:
-    return Coverage("partial", " ".join(gaps)) if gaps else COMPLETE
 
 
 def _dot(title: str, direction: str, statements: list[str], coverage: Coverage) -> str:

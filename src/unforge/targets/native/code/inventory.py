@@ -6,7 +6,7 @@ from unforge.core.files import InputFile
 from unforge.core.operation import operation
 from unforge.core.patterns import text_matcher
 from unforge.evidence.context import Context
-from unforge.evidence.coverage import COMPLETE, Coverage
+from unforge.evidence.coverage import Coverage, coverage_given
 from unforge.targets.native.program import (
     Arch,
     Base,
@@ -74,6 +74,6 @@ def _procedures(
         matches = text_matcher(query, pattern=pattern, case_sensitive=case_sensitive)
         rows = [r for r in rows if matches(r.name) or (r.demangled and matches(r.demangled))]
     gaps = program.index_issues + program.image.issues
-    coverage = Coverage("partial", " ".join(gaps)) if gaps else COMPLETE
+    coverage = coverage_given(gaps)
     inferred = sum(row.origin in ("call", "tail-call", "pointer", "gap") for row in rows)
     return Procedures(len(program.procedures), program.unread_code_bytes, rows, coverage), inferred

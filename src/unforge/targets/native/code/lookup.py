@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from unforge.core.addresses import address_or_none
 from unforge.core.errors import UnforgeError, did_you_mean
 from unforge.targets.native.code.model import Procedure
-from unforge.targets.native.demangle import demangle
+from unforge.targets.native.demangle import demangle, qualified_name
 
 if TYPE_CHECKING:
     from unforge.targets.native.program import Program
@@ -56,7 +56,7 @@ def addresses_named(program: "Program", wanted: str, functions_only: bool) -> li
         return sorted(exact)
     # Each identifier of a demangled name stands as it is in the mangled one.
     words = re.findall(
-        r"[A-Za-z_]\w*", _qualified(wanted).partition("operator")[0].partition("<")[0]
+        r"[A-Za-z_]\w*", qualified_name(wanted).partition("operator")[0].partition("<")[0]
     )
     clue = max(
         (word for word in words if word not in ("std", "allocator", "basic_string")),
@@ -69,7 +69,7 @@ def addresses_named(program: "Program", wanted: str, functions_only: bool) -> li
         if clue not in symbol.name or (functions_only and symbol.kind == "data"):
             continue
         full = _DECORATION.sub("", demangle(symbol.name) or symbol.name)
-        short = _qualified(full).replace(" ", "")
+        short = qualified_name(full).replace(" ", "")
         bare = _CLONE.sub("", _without_templates(short))
         signature = full.replace(" ", "")
         if tight in (signature, (demangle(symbol.name) or "").replace(" ", "")):
@@ -145,7 +145,9 @@ def _near_matches(wanted: str, names: list[str]) -> list[str]:
         return sum(map(name.casefold().__contains__, runs)), -len(name)
 
     shortlist = nlargest(300, names, key=score)
-    spelled = sorted({_qualified(_DECORATION.sub("", demangle(n) or n))[:200] for n in shortlist})
+    spelled = sorted(
+        {qualified_name(_DECORATION.sub("", demangle(n) or n))[:200] for n in shortlist}
+    )
     return (
         did_you_mean(wanted, spelled)
         or [
@@ -154,26 +156,6 @@ def _near_matches(wanted: str, names: list[str]) -> list[str]:
             if SequenceMatcher(None, wanted, name[-len(wanted) :]).ratio() >= 0.75
         ][:5]
     )
-
-
-def _qualified(signature: str) -> str:
-    """`Box<int>::area` out of `public: int __cdecl Box<int>::area(void) const`."""
-    text = signature.replace("(anonymous namespace)::", "")
-    depth = start = 0
-    for index, character in enumerate(text):
-        if (
-            not depth
-            and text.startswith("operator", index)
-            and text[index - 1 : index] in ("", ":", " ")
-        ):
-            end = text.find("(", index + len("operator("))
-            return text[start : end if end > 0 else None]
-        depth += (character == "<") - (character == ">")
-        if not depth and character == "(":
-            return text[start:index]
-        if not depth and character in " *&":
-            start = index + 1
-    return text[start:]
 
 
 def _without_templates(name: str) -> str:

@@ -7,7 +7,7 @@ import msgspec
 from unforge.core.files import InputFile
 from unforge.core.operation import operation
 from unforge.evidence.context import Context
-from unforge.evidence.coverage import COMPLETE, Coverage
+from unforge.evidence.coverage import COMPLETE, Coverage, coverage_given
 from unforge.targets.native.code.model import Instruction, Listing
 from unforge.targets.native.code.subjects import locate
 from unforge.targets.native.program import (
@@ -141,7 +141,7 @@ def _disassemble(
         listing = program.listing(procedure)
         # Its body comes first, wherever its pieces lie.
         ordered = sorted(listing.instructions, key=lambda each: each.address < address)
-        coverage = Coverage("partial", " ".join(listing.issues)) if listing.issues else COMPLETE
+        coverage = coverage_given(listing.issues)
         return Disassembly(name, _lines(program, ordered, [listing]), None, coverage), []
 
     notes = []

@@ -9,7 +9,7 @@ import msgspec
 from unforge.core.files import InputFile
 from unforge.core.operation import operation
 from unforge.evidence.context import Context
-from unforge.evidence.coverage import COMPLETE, Coverage
+from unforge.evidence.coverage import Coverage, coverage_given
 from unforge.targets.native.code.subjects import subjects
 from unforge.targets.native.program import (
     Arch,
@@ -107,7 +107,7 @@ def _references(program: Program, target: str, direction: str, most_bytes: int) 
         None
         if direction == "to"
         else [Unresolved(hex(use.site), places.holder(use.site), use.kind) for use in unknown],
-        Coverage("partial", " ".join(gaps)) if gaps else COMPLETE,
+        coverage_given(gaps),
     )
 
 
