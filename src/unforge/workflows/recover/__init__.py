@@ -1,0 +1,1 @@
+"""Recovers C from machine code, and checks it against the original."""

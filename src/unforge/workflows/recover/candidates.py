@@ -1,0 +1,67 @@
+"""The C files that a function may be, the likeliest and most pleasant first. Runs in a worker."""
+
+from collections.abc import Iterator
+
+import msgspec
+
+from unforge.targets.native.code.model import Procedure
+from unforge.targets.native.program import Program
+from unforge.workflows.recover.analysis import Analysis, Reading, analyse
+from unforge.workflows.recover.ir.syntax import Body
+from unforge.workflows.recover.ir.types import unsupported
+from unforge.workflows.recover.passes.idioms import restore_idioms
+from unforge.workflows.recover.passes.scheduling import schedule
+from unforge.workflows.recover.passes.structuring import structure
+from unforge.workflows.recover.passes.tidying import tidy
+from unforge.workflows.recover.passes.variables import merge_variables
+from unforge.workflows.recover.writing.source import write_source
+from unforge.workflows.recover.writing.text import identifier
+
+_GUESSED = "The arguments of some calls are a guess, because the callee is not known."
+
+
+class Candidate(msgspec.Struct, frozen=True):
+    source: str  # the whole file
+    name: str  # the identifier that it defines
+    prototype: str
+    approach: str
+    limitations: tuple[str, ...] = ()
+
+
+def candidates(program: Program, procedure: Procedure) -> Iterator[Candidate]:
+    """Each is different. Raises UnforgeError where the function cannot be written as C."""
+    if stub := program.stub_at(procedure.address):
+        raise unsupported(f"it is a thunk that the linker made, and only leads to {stub.name}")
+    name, seen = identifier(procedure.name), set()
+    for approach, analysis in _readings(program, procedure):
+        body = _structured(analysis)
+        for copying in (True, False):
+            source = write_source(program, analysis, body, name, copying)
+            if source.text not in seen:
+                seen.add(source.text)
+                yield Candidate(
+                    source.text,
+                    name,
+                    source.prototype,
+                    approach + ("" if copying else ", with constant data as externs"),
+                    source.limitations + (_GUESSED,) * analysis.guessed,
+                )
+            if not source.copied:
+                break
+
+
+def _readings(program: Program, procedure: Procedure) -> Iterator[tuple[str, Analysis]]:
+    first = analyse(program, procedure, Reading())
+    yield "the likeliest reading", first
+    yield "the whole stack frame and all arguments", analyse(program, procedure, Reading(0, True))
+    for result in range(1, first.results):
+        other = analyse(program, procedure, Reading(result))
+        yield f"another kind of result ({other.result})", other
+
+
+def _structured(analysis: Analysis) -> Body:
+    function = analysis.function
+    restore_idioms(function)
+    schedule(function)
+    merge_variables(function)
+    return tidy(structure(function))

@@ -1,0 +1,1 @@
+"""From machine code to a graph of values."""

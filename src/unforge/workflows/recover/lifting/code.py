@@ -1,0 +1,90 @@
+"""A function's instructions in VEX, with the registers that each reads and writes."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import pyvex
+
+from unforge.targets.native.code.model import Instruction, Procedure
+from unforge.targets.native.program import Program
+from unforge.workflows.recover.ir.types import unsupported
+from unforge.workflows.recover.lifting.machines import Machine
+
+_NOTHING = ("nop", "endbr", "prefetch", "prfm", "bti", "paci", "auti", "hint", "vzeroupper", "wait")
+_CLEARING = ("xor", "pxor", "xorps", "xorpd", "sub", "sbb", "pcmpeqd", "eor")
+
+
+@dataclass(frozen=True)
+class Step:
+    instruction: Instruction
+    vex: Any  # None where the instruction does nothing, or cannot be decoded
+    reads: frozenset[int] = frozenset()
+    writes: frozenset[int] = frozenset()
+
+    @property
+    def idle(self) -> bool:
+        return self.instruction.mnemonic.startswith(_NOTHING)
+
+
+class Code:
+    def __init__(self, program: Program, machine: Machine, procedure: Procedure) -> None:
+        self.program, self.machine, self.procedure = program, machine, procedure
+        self.listing = listing = program.listing(procedure)
+        self.calls = {call.site: call for call in listing.calls}
+        self.tables = {table.site: table for table in listing.jump_tables}
+        self.blocks = {block.address: block for block in listing.blocks if block.reached}
+        if procedure.address not in self.blocks:
+            raise unsupported("its first bytes are no instruction, so it may be data")
+        instructions = {each.address: each for each in listing.instructions}
+        self.steps: dict[int, list[Step]] = {}
+        for start, block in self.blocks.items():
+            steps, address = [], start
+            while address < start + block.size:
+                instruction = instructions[address]
+                steps.append(_step(machine, instruction, program.read(address, instruction.size)))
+                address += instruction.size
+            self.steps[start] = steps
+
+    def all_steps(self) -> Iterator[Step]:
+        return (step for steps in self.steps.values() for step in steps)
+
+    def is_call(self, step: Step) -> bool:
+        address = step.instruction.address
+        return address in self.calls or address in self.listing.unresolved_jumps
+
+    def reads_after(self, start: int, index: int, register: int) -> bool:
+        """Whether some path from this step reads a register before a write or a call."""
+        pending, seen = [(start, index + 1)], set()
+        while pending:
+            start, index = pending.pop()
+            for step in self.steps[start][index:]:
+                if register in step.reads:
+                    return True
+                if register in step.writes or self.is_call(step):
+                    break
+            else:
+                following = set(self.blocks[start].successors) - seen
+                seen |= following
+                pending += [(address, 0) for address in following]
+        return False
+
+
+@lru_cache(maxsize=30_000)
+def _step(machine: Machine, instruction: Instruction, data: bytes) -> Step:
+    if instruction.mnemonic.startswith(_NOTHING):
+        return Step(instruction, None)
+    vex = pyvex.lift(data, instruction.address, machine.arch, max_inst=1, opt_level=1)
+    if vex.jumpkind == "Ijk_NoDecode" or vex.size != len(data):
+        return Step(instruction, None)
+    reads, writes = set(), set()
+    for statement in vex.statements:
+        if statement.tag == "Ist_Put":
+            writes.add(machine.cell(statement.offset)[0])
+        elif statement.tag == "Ist_WrTmp" and statement.data.tag == "Iex_Get":
+            reads.add(machine.cell(statement.data.offset)[0])
+    first, _, second = instruction.operands.partition(", ")
+    if instruction.mnemonic in _CLEARING and first == second:
+        reads -= writes
+    return Step(instruction, vex, frozenset(reads), frozenset(writes))

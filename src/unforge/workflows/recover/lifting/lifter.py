@@ -1,0 +1,289 @@
+"""Builds a function's graph: its blocks, calls and returns."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from unforge.targets.native.code.model import Call, JumpTable
+from unforge.workflows.recover.ir.algebra import binary, invert, join, make, part, resize
+from unforge.workflows.recover.ir.cells import Cells
+from unforge.workflows.recover.ir.graph import Block, Function, Statement
+from unforge.workflows.recover.ir.types import (
+    DOUBLE,
+    VOID,
+    Callee,
+    Signature,
+    Type,
+    integer,
+    unsupported,
+)
+from unforge.workflows.recover.ir.values import (
+    Value,
+    const,
+    frame_offset,
+    node,
+    undefined,
+    variable,
+)
+from unforge.workflows.recover.lifting.code import Code
+from unforge.workflows.recover.lifting.instructions import X87_REGISTERS, Processor
+from unforge.workflows.recover.lifting.library import format_arguments, standard_name
+from unforge.workflows.recover.lifting.machines import STACK
+from unforge.workflows.recover.lifting.results import Result
+
+_TRAPS = ("ud2", "hlt", "int3", "brk", "udf")
+_MOST_GUESSED_ON_STACK = 12
+_RED_ZONE = 128  # bytes below the stack pointer that a function may use
+
+
+@dataclass(frozen=True)
+class Known:
+    """What is known of a callee."""
+
+    signature: Signature
+    spared: frozenset[int] = frozenset()  # result registers that it leaves alone
+
+
+class Lifter:
+    """With `generous`, a call of unknown kind is given every argument that may be meant for it."""
+
+    def __init__(
+        self, code: Code, known: Callable[[Call], Known | None], result: Result, generous: bool
+    ) -> None:
+        self._code, self._machine, self._known = code, code.machine, known
+        self.result, self._generous = result, generous
+        self.function = Function([Block()])
+        self.tables: dict[Block, JumpTable] = {}
+        self.popped = 0
+        self.lowest = 0  # the offset of the frame's lowest byte
+        self.guessed = False
+        machine = code.machine
+        self._fixed = {
+            machine.register(name): value
+            for name, value in (
+                ("d", const(1, machine.bits)),
+                ("fs_const", node("thread", machine.bits)),
+                ("tpidr_el0", node("thread", machine.bits)),
+                *((name, const(0, machine.bits)) for name in ("ftop", "sseround", "fpcr")),
+            )
+            if name in machine.arch.registers
+        }
+        # Conventions align the stack to 16 bytes at a call; the detail is the remainder on entry.
+        self._frame = node("frame", machine.bits, (), -machine.return_address_size % 16)
+        self._fixed[machine.stack_pointer] = self._frame
+        self._registers = Cells(self._cell, self._on_entry, self._fixed)
+        self._cpu = Processor(code, self._registers)
+        self._set: set[int] = set()  # the registers written since the last call
+        self._set_at_end: dict[Block, tuple[set[int], bool]] = {}
+        self._untouched = True  # no call has been made yet
+
+    def _cell(self, offset: int) -> tuple[int, int]:
+        return (offset - offset % 8, 8) if offset >= X87_REGISTERS else self._machine.cell(offset)
+
+    def _on_entry(self, start: int, size: int) -> Value:
+        machine = self._machine
+        if start in self._fixed:
+            return self._fixed[start]
+        if start in machine.integer_arguments + machine.float_arguments:
+            return resize(self.function.parameters.setdefault(start, variable(64)), size * 8)
+        rounding = machine.arch.registers.get("fpround", (None,))[0]
+        return const(0, size * 8) if start == rounding else undefined(size * 8)
+
+    def lift(self) -> Function:
+        code, function = self._code, self.function
+        self._blocks = {start: Block() for start in code.blocks}
+        for start, block in self._blocks.items():
+            block.successors = [self._blocks[each] for each in code.blocks[start].successors]
+        function.blocks[0].jump(self._blocks[code.procedure.address])
+        function.reorder()
+        starts = {block: start for start, block in self._blocks.items()}
+        for block in function.blocks[1:]:
+            self._lift_block(block, starts[block])
+        self._registers.finish()
+        function.reorder()
+        return function
+
+    def _lift_block(self, block: Block, start: int) -> None:
+        code, cpu = self._code, self._cpu
+        cpu.block = block
+        before = [self._set_at_end[p] for p in block.predecessors if p in self._set_at_end]
+        self._set = set().union(*(written for written, _ in before))
+        self._untouched = all(untouched for _, untouched in before)
+        block.exit = "jump" if block.successors else "stop"
+        for index, step in enumerate(code.steps[start]):
+            if step.instruction.mnemonic in _TRAPS:
+                block.exit, block.successors = "stop", []
+                self._call_builtin("__builtin_trap")
+                break
+            stack = cpu.get(self._machine.stack_pointer)
+            self.lowest = min(self.lowest, (frame_offset(stack) or 0) - _RED_ZONE)
+            following, condition, target = cpu.run(step)
+            self._set |= step.writes
+            address = step.instruction.address
+            if code.is_call(step):
+                cpu.put(self._machine.stack_pointer, stack)
+                self._transfer(start, index, following, condition, target)
+            elif address in code.tables:
+                self.tables[block] = table = code.tables[address]
+                if any(each not in self._blocks for each in table.targets):
+                    raise unsupported(f"the jump table used at {address:#x} leads out of it")
+                block.exit, block.value = "switch", following
+                block.successors = [self._blocks[each] for each in table.targets]
+            elif step.vex and step.vex.jumpkind == "Ijk_Ret":
+                operand = step.instruction.operands
+                self.popped = int(operand, 0) if operand[:1].isdigit() else 0
+                self._return()
+            elif condition and following:
+                block.exit, block.value = "branch", condition
+                block.successors = [self._block_at(target), self._block_at(following.number)]
+        self._set_at_end[block] = self._set, self._untouched
+
+    def _block_at(self, address: int | None) -> Block:
+        if address is None or address not in self._blocks:
+            raise unsupported("a branch leads out of it, so its extent may be wrong")
+        return self._blocks[address]
+
+    def _call_builtin(self, name: str) -> None:
+        call = node("call", 0, (), Callee(name, Signature(VOID, ()), ()))
+        self._cpu.block.statements.append(Statement(None, call))
+
+    def _transfer(
+        self, start: int, index: int, to: Value | None, condition: Value | None, side: int | None
+    ) -> None:
+        """A call, or a jump out of the function."""
+        cpu, step = self._cpu, self._code.steps[start][index]
+        site = step.instruction.address
+        call = self._code.calls.get(site) or Call(site, None, None, tail=True, indirect=True)
+        if site not in self._code.calls and not all(b.reached for b in self._code.listing.blocks):
+            raise unsupported(f"the targets of the jump at {site:#x} are not known")
+        block, state = cpu.block, (set(self._set), self._untouched)
+        if condition:
+            after = site + step.instruction.size
+            cpu.block = Block(predecessors=[block])
+            block.exit, block.value = "branch", invert(condition) if side == after else condition
+            block.successors = [cpu.block, self._block_at(after)]
+        assert to
+        self._call(call, to, lambda register: self._code.reads_after(start, index, register))
+        if call.tail and call.returns:
+            self._return()
+        if condition:
+            self._set, self._untouched = state
+
+    def _call(self, call: Call, to: Value, is_read: Callable[[int], bool]) -> None:
+        cpu, machine = self._cpu, self._machine
+        known = self._known(call)
+        stack = cpu.get(machine.stack_pointer)
+        if call.tail:
+            stack = binary("add", self._frame, machine.return_address_size)
+        if known is None:
+            known = Known(Signature(self._guess_result(call, is_read), self._guess(call, stack)))
+        signature, name = known.signature, call.name and standard_name(call.name)
+        if signature.result.kind != "float" and not signature.header:
+            second = machine.second_result
+            paired = second not in known.spared and not call.tail and is_read(second)
+            if paired or (signature.result.kind == "void" and is_read(machine.integer_result)):
+                if machine.integer_result not in known.spared:
+                    signature = replace(signature, result=integer(machine.bits * (1 + paired)))
+        passed = signature.parameters
+        if signature.variadic:
+            passed += self._further(name or "", passed, call, stack)
+        args = self._arguments(passed, stack) + ([] if name else [to])
+        result = signature.result
+        bits = 0 if result.kind == "void" else machine.width(result)
+        value = cpu.let(node("call", bits, tuple(args), Callee(name, signature, passed)))
+        if not bits:
+            cpu.block.statements[-1].target = None
+        # gcc relies on what a function of the same file leaves alone, so only imports spoil all.
+        spoiled = {machine.integer_result, machine.second_result, machine.float_result}
+        if call.target is None:
+            spoiled |= {*machine.integer_arguments, *machine.float_arguments}
+        for register in sorted(r for r in spoiled - known.spared if r is not None):
+            cpu.put(register, undefined(machine.cell(register)[1] * 8))
+        if bits:
+            self._receive(result, value)
+        cpu.put(machine.stack_pointer, binary("add", stack, signature.popped))
+        self._set, self._untouched = set(), False
+        self._set.add(
+            machine.float_result or 0 if result.kind == "float" else machine.integer_result
+        )
+        cpu.pushed.clear()
+
+    def _receive(self, kind: Type, value: Value) -> None:
+        cpu, machine = self._cpu, self._machine
+        if kind.kind != "float":
+            cpu.put(machine.integer_result, resize(value, machine.bits))
+            if value.bits > machine.bits:
+                cpu.put(machine.second_result, part(value, machine.bits, machine.bits))
+        elif machine.float_result is not None:
+            cpu.put(machine.float_result, resize(value, 128))
+        else:
+            cpu.put("ftop", binary("sub", cpu.get("ftop", 32), 1))
+            cpu.put(cpu.x87(), value if value.bits == 64 else make("fconvert", 64, value))
+
+    def _arguments(self, kinds: tuple[Type, ...], stack: Value) -> list[Value]:
+        cpu, machine = self._cpu, self._machine
+        return [
+            cpu.get(place, machine.width(kind))
+            if place < STACK
+            else cpu.load(binary("add", stack, place - STACK), machine.width(kind))
+            for kind, place in zip(kinds, machine.places(kinds), strict=True)
+        ]
+
+    def _further(
+        self, name: str, fixed: tuple[Type, ...], call: Call, stack: Value
+    ) -> tuple[Type, ...]:
+        """The types of a variadic call's other arguments."""
+        place = self._machine.places(fixed)[-1] if fixed else STACK
+        if place < STACK:
+            text = self._cpu.get(place)
+        else:
+            address = binary("add", stack, place - STACK)
+            stores = (s.value.args for s in self._cpu.block.statements if s.value.op == "store")
+            text = {**dict(args[:2] for args in stores)}.get(address, address)  # type: ignore[misc]
+        if text.op == "address" and ("printf" in name or "scanf" in name):
+            data = self._code.program.read(text.detail, 4096).partition(b"\0")[0]
+            return tuple(format_arguments(self._machine, data.decode("latin-1"), "scanf" in name))
+        return self._guess(call, stack)[len(fixed) :]
+
+    def _guess_result(self, call: Call, is_read: Callable[[int], bool]) -> Type:
+        machine = self._machine
+        if call.tail:
+            return DOUBLE if self.result == "float" else integer(machine.bits)
+        floating = machine.float_result is not None and is_read(machine.float_result)
+        return DOUBLE if floating else integer(machine.bits)
+
+    def _guess(self, call: Call, stack: Value) -> tuple[Type, ...]:
+        """Arguments, from the registers and the stack slots that were set for this call."""
+        cpu, machine = self._cpu, self._machine
+        self.guessed = True
+        word, integers = integer(machine.bits), machine.integer_arguments
+        count = max((i + 1 for i, r in enumerate(integers) if r in self._set), default=0)
+        if self._untouched:  # the function's own arguments may be passed on
+            count = len(integers) if self._generous else max(count, min(1, len(integers)))
+        floats = next(
+            (i for i, r in enumerate(machine.float_arguments) if r not in self._set),
+            len(machine.float_arguments),
+        )
+        if self._machine.positional or (not self._generous and not self._handles_floats()):
+            floats = 0
+        kinds = [word] * count
+        while len(integers) <= len(kinds) < len(integers) + _MOST_GUESSED_ON_STACK:
+            if binary("add", stack, machine.places([*kinds, word])[-1] - STACK) not in cpu.pushed:
+                break
+            kinds.append(word)
+        return (*kinds, *[DOUBLE] * floats)
+
+    def _handles_floats(self) -> bool:
+        names = (step.instruction.mnemonic for step in self._code.all_steps())
+        return any(name.endswith(("ss", "sd")) or name.startswith("f") for name in names)
+
+    def _return(self) -> None:
+        cpu, machine = self._cpu, self._machine
+        block = cpu.block
+        block.exit, block.successors = "return", []
+        if machine.float_result is None and cpu.get("ftop", 32).number:
+            self.result, block.value = "float", cpu.get(cpu.x87(), 64)
+        elif self.result == "float" and machine.float_result is not None:
+            block.value = cpu.get(machine.float_result, 64)
+        elif self.result != "void":
+            registers = (machine.integer_result, machine.second_result)
+            block.value = join([cpu.get(r) for r in registers[: 1 + (self.result == "pair")]])

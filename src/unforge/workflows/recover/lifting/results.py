@@ -1,0 +1,112 @@
+"""Which register a function returns its result in, judged by what it does with each.
+
+A compiler computes nothing in vain, so a value that is left unread at a return is the result.
+"""
+
+from collections.abc import Callable
+from typing import Literal
+
+from unforge.workflows.recover.ir.types import Type
+from unforge.workflows.recover.lifting.code import Code, Step
+
+type Result = Literal["void", "integer", "pair", "float"]
+type Fate = Literal["entry", "unread", "read", "called", "spoiled"]
+# The fates of the integer, float and second registers on one path, and which was written last.
+type State = tuple[Fate, Fate, Fate, int]
+
+
+def likely_results(code: Code, result_of: Callable[[Step], Type | None]) -> list[Result]:
+    """The likeliest first. `result_of` gives what a call returns, if that is known."""
+    states = _at_returns(code, result_of)
+    if not states:
+        return ["void"]
+    machine = code.machine
+    scores: list[tuple[float, Result]] = [(0.0, "void")]
+    kinds: tuple[Result, Result] = ("integer", "float")
+    for index, kind in enumerate(kinds):
+        fates = [state[index] for state in states]
+        arrives = kind == "float" or machine.integer_result in machine.integer_arguments
+        written = [fate for fate in fates if fate != "entry"]
+        if not written:
+            idle = not any(step.writes & set(machine.vectors) for step in code.all_steps())
+            score = 0.05 if arrives and kind == "integer" and idle else -2.0
+        elif "spoiled" in fates or (len(written) < len(fates) and not arrives):
+            score = -0.5 if "unread" in fates else -1.0
+        else:
+            score = 0.1 + ("unread" in fates) + 0.5 * ("called" in fates)
+            score += sum(fate in ("unread", "called") for fate in fates) / len(fates)
+            score += 0.5 * sum(state[3] == index for state in states) / len(states)
+            if set(fates) <= {"read", "entry"} and _idles_before_leaving(code):
+                score = -0.1
+            elif kind == "float" and "unread" not in fates and not _computes_floats(code):
+                score -= 1.0
+        scores.append((score, kind))
+    ranked = [kind for score, kind in sorted(scores, reverse=True) if score > -2]
+    seconds = {state[2] for state in states}
+    if ranked[0] == "integer" and "unread" in seconds and seconds <= {"unread", "read", "called"}:
+        ranked.insert(0 if seconds == {"unread"} or machine.bits == 32 else 1, "pair")
+    return ranked
+
+
+def _idles_before_leaving(code: Code) -> bool:
+    """gcc without optimisation marks the end of a void function with a nop."""
+    names = [step.instruction.mnemonic for step in code.all_steps()]
+    return names[:2] == ["push", "mov"] and "nop" in names[-9:] and names[-1] == "ret"
+
+
+def _computes_floats(code: Code) -> bool:
+    names = (step.instruction.mnemonic for step in code.all_steps())
+    return any(name.endswith(("ss", "sd")) or name.startswith("f") for name in names)
+
+
+def _at_returns(code: Code, result_of: Callable[[Step], Type | None]) -> list[State]:
+    first: tuple[int, State] = (code.procedure.address, ("entry", "entry", "entry", -1))
+    pending, seen = [first], {first}
+    found: list[State] = []
+    while pending:
+        start, state = pending.pop()
+        for step in code.steps[start]:
+            call = code.calls.get(step.instruction.address)
+            if not code.is_call(step):
+                state = _after(code, step, state)
+                if step.vex and step.vex.jumpkind == "Ijk_Ret":
+                    found.append(state)
+            elif call and not call.tail:
+                state = _after_call(result_of(step), code.machine.bits)
+            elif not call or call.returns:
+                found.append(_after_call(result_of(step), code.machine.bits))
+        for successor in code.blocks[start].successors:
+            if (successor, state) not in seen:
+                seen.add((successor, state))
+                pending.append((successor, state))
+    return found
+
+
+def _after_call(result: Type | None, word: int) -> State:
+    if result is None:
+        return "called", "called", "spoiled", 0
+    if result.kind == "float":
+        return "spoiled", "called", "spoiled", 1
+    second: Fate = "unread" if result.bits > word else "spoiled"
+    return "spoiled" if result.kind == "void" else "called", "spoiled", second, 0
+
+
+def _after(code: Code, step: Step, state: State) -> State:
+    machine, instruction = code.machine, step.instruction
+    fates, last = list(state[:3]), state[3]
+    # These write a register as a side effect, or to check the stack protector.
+    incidental = (
+        instruction.mnemonic.startswith(("pop", "rep")) and instruction.mnemonic != "popcnt"
+    )
+    incidental |= "fs:[0x28]" in instruction.operands
+    registers = (machine.integer_result, machine.float_result, machine.second_result)
+    for index, register in enumerate(registers):
+        if register in step.writes:
+            halves = instruction.mnemonic in ("div", "idiv", "mul") or (
+                instruction.mnemonic == "imul" and "," not in instruction.operands
+            )
+            fates[index] = "spoiled" if incidental else "read" if halves else "unread"
+            last = index if index < 2 else last
+        elif register in step.reads and fates[index] in ("unread", "called"):
+            fates[index] = "read"
+    return fates[0], fates[1], fates[2], last

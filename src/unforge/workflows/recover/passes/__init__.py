@@ -1,0 +1,1 @@
+"""From a graph of values to variables and structured statements."""

@@ -1,0 +1,1 @@
+"""From structured statements to C text."""

@@ -1,0 +1,156 @@
+"""Addresses as C: indexing, members and pointer arithmetic."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from unforge.workflows.recover.ir.algebra import binary
+from unforge.workflows.recover.ir.arithmetic import terms_of
+from unforge.workflows.recover.ir.graph import Function
+from unforge.workflows.recover.ir.types import CHAR, VOID, Type, integer, pointer_to
+from unforge.workflows.recover.ir.values import Value, const, walk
+from unforge.workflows.recover.passes.inference import PLACES
+from unforge.workflows.recover.writing.text import POSTFIX, UNARY, Text, infix, prefix
+
+if TYPE_CHECKING:
+    from unforge.workflows.recover.writing.expressions import Expressions
+
+type Terms = list[tuple[Value, int]]
+
+ARRAY = "buffer"
+_FAR = 1 << 16
+
+
+class Memory:
+    def __init__(self, expressions: "Expressions") -> None:
+        self._writer = expressions
+        self._reach: dict[Value, int | None] = {}
+        self.array: tuple[Type, int] | None = None  # the frame's element type and length
+        self.structs: set[str] = set()
+        self.punned = False
+
+    def measure(self, function: Function) -> None:
+        """Note how far each constant address is read, where the index is plainly small."""
+        values = list(walk(function.values()))
+        accessed = {
+            v.args[0]: (v.args[1:] or (v,))[0].bits // 8
+            for v in values
+            if v.op in ("load", "store")
+        }
+        inner = {v.args[0] for v in accessed if v.op == "add" and v.args[1].op == "const"}
+        for value in values:
+            if value.op not in ("add", "sub") and value not in accessed:
+                continue
+            terms, far = terms_of(value)
+            far += sum(t.ones * f if f > 0 else _FAR for t, f in terms if t.op != "address")
+            for place in (t for t, _ in terms if t.op == "address"):
+                known = self._reach.get(place, 0)
+                if value in accessed and known is not None and far < _FAR:
+                    self._reach[place] = max(known, far + accessed[value])
+                elif value in accessed or value not in inner:
+                    self._reach[place] = None
+
+    def _size(self, kind: Type | None) -> int:
+        """0 where pointer arithmetic should not be done in this type."""
+        return (
+            self._writer.word // 8 if kind and kind.kind == "pointer" else kind.size if kind else 0
+        )
+
+    def _place(self, value: Value) -> tuple[Text, int]:
+        writer = self._writer
+        element = writer.types.of(value).target or VOID
+        many = writer.types.is_indexed(value)
+        if value.op == "import":
+            return writer.symbols.imported(value.detail, element, many), 0
+        if value.op == "address":
+            reach = self._reach.get(value, 0 if element.size <= 1 and not many else None)
+            reach = 0 if value not in self._reach and element.size <= 1 else reach
+            return writer.symbols.place(value.detail, element, many, reach)
+        element = element if self._size(element) else CHAR
+        self.array = element, -(-value.detail // self._size(element))
+        return Text(ARRAY, pointer_to(element)), 0
+
+    def _split(self, address: Value) -> tuple[Text, Terms, int] | None:
+        """A sum as a pointer, further terms and a constant."""
+        terms, offset = terms_of(address)
+        found = []
+        for index, (term, factor) in enumerate(terms):
+            if term.op in PLACES:
+                found.append((index, factor, *self._place(term)))
+            elif term is not address or term.op not in ("add", "sub"):
+                text = self._writer.natural(term)
+                found += [(index, factor, text, 0)] if text.type.kind == "pointer" else []
+        if sum(factor for _, factor, _, _ in found) < 1 or all(f != 1 for _, f, _, _ in found):
+            return None
+        index, _, text, more = next(each for each in found if each[1] == 1)
+        return text, terms[:index] + terms[index + 1 :], offset + more
+
+    def _index(self, terms: Terms, offset: int, size: int) -> Value | None:
+        """The sum, counted in elements of this size."""
+        if not size or offset % size or any(factor % size for _, factor in terms):
+            return None
+        total = const(0, self._writer.word)
+        for term, factor in sorted(terms, key=lambda each: each[1] < 0):
+            total = binary(
+                "add" if factor > 0 else "sub", total, binary("mul", term, abs(factor) // size)
+            )
+        return binary("add", total, offset // size)
+
+    def _advanced(self, base: Text, terms: Terms, offset: int) -> Text:
+        writer, size = self._writer, self._size(base.type.target)
+        if not terms and not offset:
+            return base
+        if self._index(terms, offset, size) is None:
+            base, size = writer.cast(base, pointer_to(CHAR, base.type.constant)), 1
+        for term, factor in [*terms, (const(1, writer.word), offset)]:
+            if factor:
+                step = writer.number(binary("mul", term, abs(factor) // size))
+                base = infix(base, "+" if factor > 0 else "-", step, base.type)
+        return base
+
+    def pointer(self, value: Value) -> Text | None:
+        split = self._split(value)
+        return split and self._advanced(*split)
+
+    def distance(self, a: Value, b: Value) -> Text | None:
+        writer = self._writer
+        ends = [writer.natural(a), writer.natural(b)]
+        if any(end.type.kind != "pointer" for end in ends):
+            return None
+        if ends[0].type.target != ends[1].type.target or self._size(ends[0].type.target) != 1:
+            ends = [writer.cast(end, pointer_to(CHAR)) for end in ends]
+        return infix(ends[0], "-", ends[1], integer(writer.word))
+
+    def access(self, address: Value, bits: int, wanted: Type, loose: bool = False) -> Text:
+        """The object of this width at an address, of the wanted kind where that is free to choose."""
+        writer, size = self._writer, bits // 8
+        if self._size(wanted) != size:
+            wanted = integer(bits)
+        split = self._split(address)
+        if split is None:
+            self.punned = True
+            return prefix("*", writer.converted(address, pointer_to(wanted)), wanted)
+        base, terms, offset = split
+        element = base.type.target or VOID
+
+        def suits(kind: Type) -> bool:
+            return self._size(kind) == size and (
+                loose or (kind.kind == "float") == (wanted.kind == "float")
+            )
+
+        member = writer.types.structs.get(element.name, {}).get(offset)
+        if member and not terms and suits(member):
+            if base.text[0] == "&" and base.precedence == UNARY:
+                return Text(f"{base.text[1:]}.field_{offset:x}", member)
+            return Text(f"{base.within(POSTFIX)}->field_{offset:x}", member)
+        index = self._index(terms, offset, size)
+        if index is None:
+            base, index = self._advanced(base, terms, offset), const(0, writer.word)
+            element = base.type.target or VOID
+        if not suits(element):
+            self.punned |= size > 1 and element != VOID
+            base, element = writer.cast(base, pointer_to(wanted)), wanted
+        if index.number != 0 or base.text == ARRAY:
+            return Text(f"{base.within(POSTFIX)}[{writer.number(index).text}]", element)
+        if base.text[0] == "&" and base.precedence == UNARY:
+            return Text(base.text[1:], element)
+        return prefix("*", replace(base, type=element), element)

@@ -1,0 +1,209 @@
+"""What a file declares before its function: headers, callees, globals and constant data."""
+
+from bisect import bisect_right
+from functools import lru_cache
+
+from unforge.targets.native.image import Symbol
+from unforge.targets.native.program import Program
+from unforge.workflows.recover.ir.types import (
+    CHAR,
+    POINTER,
+    VOID,
+    Callee,
+    Signature,
+    Type,
+    integer,
+    pointer_to,
+)
+from unforge.workflows.recover.ir.values import signed
+from unforge.workflows.recover.lifting.library import header_of
+from unforge.workflows.recover.writing.text import (
+    UNARY,
+    Text,
+    declaration,
+    float_literal,
+    identifier,
+    number_literal,
+    string_literal,
+)
+
+_LONGEST_STRING = 4000
+_LARGEST_TABLE = 16_384  # bytes; a larger one stays an extern
+_UNBOUNDED_TABLE = 1024  # bytes that are copied where nothing tells a table's length
+_MOST_TABLES = 24
+_STREAMS = ("stdin", "stdout", "stderr")
+
+
+@lru_cache(maxsize=4)
+def _data_symbols(program: Program) -> list[Symbol]:
+    found = (each for each in program.image.symbols if each.kind == "data" and each.size)
+    return sorted(found, key=lambda symbol: symbol.address)
+
+
+class Symbols:
+    """With `copying`, constant data is written into the file. Otherwise it is an extern too."""
+
+    def __init__(self, program: Program, own: str, long_bits: int, copying: bool) -> None:
+        self._program, self._own, self._long_bits, self._copying = program, own, long_bits, copying
+        self._word = program.image.bits // 8
+        self.headers: set[str] = set()
+        self.declarations: dict[str, str] = {}
+        self.limitations: list[str] = []
+        self.copied = False
+        self._places: dict[int | str, Text] = {}
+        self._callees: dict[str, Callee] = {}
+
+    def spell(self, kind: Type, name: str = "") -> str:
+        return declaration(kind, name, self._long_bits)
+
+    def function(self, callee: Callee) -> tuple[str, bool]:
+        """A callee's identifier, and whether its declaration suits this call."""
+        signature, name = callee.signature, identifier(callee.name or "")
+        if signature.header:
+            self.headers.add(signature.header)
+        elif name != self._own and not name.startswith("__builtin"):
+            first = self._callees.setdefault(name, callee).signature
+            self.declarations[name] = (
+                self.spell(first.result, f"{name}({self.listed(first)})") + ";"
+            )
+            return name, first == signature
+        return name, True
+
+    def listed(self, signature: Signature) -> str:
+        names = [self.spell(kind) for kind in signature.parameters] + ["..."] * signature.variadic
+        return ", ".join(names) or "void"
+
+    def _function_address(self, name: str, imported: bool) -> Text:
+        if imported and (header := header_of(name)):
+            self.headers.add(header)
+        elif name != self._own:
+            self.declarations.setdefault(name, f"void {name}();")
+        return Text(f"(void *){name}", POINTER, UNARY)
+
+    def imported(self, name: str, element: Type, many: bool) -> Text:
+        kinds = {each.kind for each in self._program.image.imports if each.name == name}
+        if "function" in kinds or header_of(name):
+            return self._function_address(identifier(name), True)
+        if name in _STREAMS:
+            self.headers.add("stdio.h")
+            return Text(f"(void **)&{name}", pointer_to(POINTER), UNARY)
+        return self._places.get(name) or self._extern(name, identifier(name), element, many)
+
+    def place(self, address: int, element: Type, many: bool, reach: int | None) -> tuple[Text, int]:
+        """A pointer to the object that holds an address, and the offset into it.
+
+        `reach` is how many bytes are read through the address: 0 if it is only passed on, and
+        None if that is unknown.
+        """
+        program = self._program
+        if address in self._places:
+            return self._places[address], 0
+        stub, procedure = program.stub_at(address), program.procedure_at(address)
+        if stub or (procedure and procedure.address == address):
+            name = identifier(stub.name if stub else program.label(address))
+            return self._function_address(name, bool(stub and stub.target is None)), 0
+        symbols = _data_symbols(program)
+        symbol = (
+            symbols[bisect_right(symbols, address, key=lambda s: s.address) - 1]
+            if symbols
+            else None
+        )
+        if symbol and not symbol.address <= address < symbol.address + symbol.size:
+            symbol = None
+        if symbol and symbol.address != address:
+            whole, _ = self.place(symbol.address, element, True, None)
+            return whole, address - symbol.address
+        if self._copying and program.memory.is_constant(address):
+            if copy := self._copy(address, element, symbol, reach):
+                self._places[address] = copy
+                return copy, 0
+        many |= bool(symbol and symbol.size != (element.size or self._word))
+        return self._extern(address, self._data_name(address), element, many), 0
+
+    def _data_name(self, address: int) -> str:
+        name = self._program.name_at(address)
+        bound = name and identifier(name) == name and self._program.address_of(name) == address
+        return name if name and bound else f"g_{address:x}"
+
+    def _extern(self, key: int | str, name: str, element: Type, many: bool) -> Text:
+        element = CHAR if element.kind == "void" else element
+        many &= element.kind != "struct"
+        self.declarations[name] = f"extern {self.spell(element, name + '[]' * many)};"
+        kind = pointer_to(element)
+        self._places[key] = Text(name, kind) if many else Text(f"&{name}", kind, UNARY)
+        return self._places[key]
+
+    def _copy(
+        self, address: int, element: Type, symbol: Symbol | None, reach: int | None
+    ) -> Text | None:
+        program, memory = self._program, self._program.memory
+        text, ended, _ = program.read(address, _LONGEST_STRING).partition(b"\0")
+        readable = all(byte >= 32 or 7 <= byte <= 13 or byte == 27 for byte in text)
+        if element.size <= 1 and element.kind in ("void", "integer") and ended and readable:
+            whole = symbol.size == len(text) + 1 if symbol else len(text) > 3 or reach == 0
+            if (whole or (reach and reach <= len(text) + 1)) and not memory.fixup_at(address):
+                self.copied = True
+                return Text(string_literal(text), pointer_to(CHAR))
+        section = memory.section_at(address)
+        left = section.address + section.size - address if section else _UNBOUNDED_TABLE
+        size = symbol.size if symbol else min(left, reach or _UNBOUNDED_TABLE)
+        if size > _LARGEST_TABLE or len(self._places) > _MOST_TABLES:
+            return None
+        fixups = memory.fixups_in(address, address + size)
+        if fixups and not symbol:
+            return None  # what follows would be copied too, with all that it points to
+        if fixups:
+            element = element if element.kind == "pointer" else POINTER
+        elif element.kind not in ("integer", "float"):
+            element = integer(8, False)
+        step = element.size or self._word
+        name = identifier(symbol.name) if symbol else f"table_{address:x}"
+        name += f"_{address:x}" if name in self.declarations else ""
+        copy = self._places[address] = Text(f"{name}", pointer_to(element, True))
+        entries = [self._entry(at, element, step) for at in range(address, address + size, step)]
+        if not symbol and not reach:
+            self.limitations.append(
+                f"The length of {name} is unknown, so {size} bytes were copied."
+            )
+        spelled = (
+            self.spell(element, f"const {name}[]")
+            if fixups
+            else f"const {self.spell(element, name)}[]"
+        )
+        self.declarations[name] = f"static {spelled} = {{{_wrapped(entries)}}};"
+        self.copied = True
+        if fixups:
+            copy = self._places[address] = Text(name, pointer_to(element))
+        return copy
+
+    def _entry(self, address: int, element: Type, size: int) -> str:
+        fixup, number = (
+            self._program.fixup_at(address),
+            self._program.memory.number_at(address, size) or 0,
+        )
+        if fixup and fixup.target is not None:
+            place, offset = self.place(fixup.target, VOID, True, 0)
+            plain = (place.text[0] == '"' and element.target in (CHAR, VOID)) or place.type == POINTER
+            text = f"((char *){place.text} + {offset})" if offset else place.text
+            return text if plain else f"(void *){text}"
+        if fixup and fixup.import_name:
+            return f"(void *){self.imported(fixup.import_name, VOID, True).text}"
+        if element.kind == "pointer":
+            return f"(void *){number:#x}" if number else "0"
+        if element.kind == "float":
+            literal = float_literal(number, element.bits)
+            return literal.text if literal else '__builtin_nan("")'
+        return number_literal(
+            signed(number, element.bits) if element.signed else number, element.bits
+        ).text
+
+
+def _wrapped(entries: list[str]) -> str:
+    if sum(len(entry) + 2 for entry in entries) < 60:
+        return ", ".join(entries)
+    lines = [""]
+    for entry in entries:
+        if len(lines[-1]) + len(entry) > 90:
+            lines.append("")
+        lines[-1] += f" {entry},"
+    return "".join(f"\n   {line}" for line in lines) + "\n"
