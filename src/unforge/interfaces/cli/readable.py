@@ -65,7 +65,7 @@ def _table(rows: list[Any], indent: str) -> Iterator[str]:
     if all(row.keys() == {"source_index", "line", "text"} for row in rows):
         yield from (f"{row['line']:>6}  {safe_block(row['text']).rstrip()}" for row in rows)
         return
-    blocks = {k for row in rows for k, v in row.items() if k in _C_FIELDS and "\n" in str(v)}
+    blocks = {key for row in rows for key, value in row.items() if _needs_own_lines(key, value)}
     filled = (key for row in rows for key, value in row.items() if value not in (None, []))
     present = set(filled) - blocks
     columns = [key for key in dict.fromkeys(k for row in rows for k in row) if key in present]
@@ -77,9 +77,12 @@ def _table(rows: list[Any], indent: str) -> Iterator[str]:
     ]
     for row, line in zip([dict[str, Any](), *rows], cells, strict=True):
         yield (indent + "  ".join(map(str.ljust, line, widths))).rstrip()
-        for key in sorted(blocks):
-            if row.get(key):
-                yield from ("", highlighted_c(row[key]), "")
+        yield from _fields({key: row[key] for key in row if key in blocks and row[key]}, indent * 2)
+
+
+def _needs_own_lines(key: str, value: Any) -> bool:
+    nested_table = isinstance(value, list) and len(value) > 1 and isinstance(value[0], dict)
+    return nested_table or (key in _C_FIELDS and "\n" in str(value))
 
 
 def _cell(value: Any) -> str:
