@@ -56,6 +56,11 @@ def test_a_lost_worker_is_a_typed_error_and_the_next_call_works(run, task, secon
     assert run(tasks.pid) != first
 
 
+def test_a_fallback_stands_in_for_its_own_task_only(run):
+    assert run(tasks.crash_with_a_fallback) == "worker_crashed"
+    assert refusal(run, tasks.crash).code == "worker_crashed"
+
+
 def test_errors_keep_their_type_and_their_worker(run):
     first = run(tasks.pid)
     error = refusal(run, tasks.refuse)

@@ -6,10 +6,11 @@ import signal
 import sys
 import threading
 import time
+from collections.abc import Callable
 from importlib import import_module
 from typing import IO
 
-from unforge.core.errors import as_unforge_error
+from unforge.core.errors import UnforgeError, as_unforge_error
 
 _to_parent: IO[bytes] | None = None
 _sending = threading.Lock()
@@ -23,6 +24,11 @@ def report_progress(message: str, done: int | None = None, total: int | None = N
 def restart_deadline(seconds: float) -> None:
     """From a task: allow `seconds` from now, so that set-up is not charged to the real work."""
     _send("deadline", seconds)
+
+
+def set_fallback(salvage: Callable[[UnforgeError], object]) -> None:
+    """From a task: if this worker is lost, the task's result is `salvage(why)`, not the error."""
+    _send("fallback", salvage)
 
 
 def write_message(stream: IO[bytes], message: bytes) -> None:

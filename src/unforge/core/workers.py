@@ -39,6 +39,7 @@ class _Worker:
     def __init__(self, kind: WorkerKind) -> None:
         self.kind = kind
         self.ready = False
+        self.fallback: Callable[[UnforgeError], Any] | None = None  # of the running task
         self.messages: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
         started: queue.SimpleQueue[subprocess.Popen[bytes] | OSError] = queue.SimpleQueue()
         threading.Thread(target=self._start_and_listen, args=(started,), daemon=True).start()
@@ -134,10 +135,17 @@ class WorkerPool:
                 if not worker.ready:
                     self._wait(worker, limits.WORKER_START_SECONDS, progress)
                     worker.ready = True
+                worker.fallback = None
                 worker.send(message)
                 outcome, value = self._wait(worker, seconds, progress)
-            except BaseException:
+            except BaseException as error:
                 self._retire(worker)
+                if (
+                    worker.fallback
+                    and isinstance(error, UnforgeError)
+                    and error.code != "cancelled"
+                ):
+                    return worker.fallback(error)  # type: ignore[no-any-return]
                 raise
             self._release(worker)
         if outcome == "raised":
@@ -177,6 +185,8 @@ class WorkerPool:
                 what, value = pickle.loads(payload)
                 if what == "progress":
                     progress.report(*value)
+                elif what == "fallback":
+                    worker.fallback = value
                 elif what == "deadline":
                     seconds, deadline = value, time.monotonic() + value
                 else:
