@@ -1,32 +1,34 @@
 """`unforge decompile`: C on stdout, and everything else on stderr."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from unforge.core.errors import UnforgeError
 from unforge.evidence.record import Evidence
-from unforge.interfaces.cli.running import operation_command
+from unforge.interfaces.cli.running import Printer, operation_command
 from unforge.interfaces.cli.terminal import highlighted_c, note
 
 
 def decompile(argv: Sequence[str]) -> int:
-    flags = {word.partition("=")[0] for word in argv}
+    one, many = ("analyze_function", _print_function), ("batch_decompile", _print_batch)
+    return one_or_many("decompile", argv, one, many)
+
+
+def one_or_many(
+    verb: str,
+    argv: Sequence[str],
+    one: tuple[str, Printer],
+    many: tuple[str, Callable[..., None]],
+) -> int:
+    """Run the operation for one function, or its batch if a flag asks for that."""
+    flags = {word[:2] if word[:2] == "-o" else word.partition("=")[0] for word in argv}
     to_folder = bool(flags & {"-o", "--output-dir", "--output_dir"})
     if to_folder or flags & {"--all", "--cluster", "--procedures"}:
-        return operation_command(
-            "decompile",
-            "batch_decompile",
-            [word for word in argv if word != "--all"],
-            also=["procedures"],
-            printer=partial(_print_batch, with_bodies=not to_folder),
-        )
-    return operation_command(
-        "decompile",
-        "analyze_function",
-        argv,
-        printer=_print_function,
-        description="Print one function as C. For many, see `unforge decompile --all --help`.",
-    )
+        words = [word for word in argv if word != "--all"]
+        printer = partial(many[1], with_bodies=not to_folder)
+        return operation_command(verb, many[0], words, also=["procedures"], printer=printer)
+    description = f"Print one function as C. For many, see `unforge {verb} --all --help`."
+    return operation_command(verb, one[0], argv, printer=one[1], description=description)
 
 
 def _print_function(evidence: Evidence) -> None:
@@ -39,7 +41,7 @@ def _print_function(evidence: Evidence) -> None:
             "`unforge function` shows its assembly, and --decompile-timeout-ms allows more time.",
         )
     print(highlighted_c(result["pseudocode"]), flush=True)
-    _print_notes(evidence)
+    print_notes(evidence)
 
 
 def _print_batch(evidence: Evidence, *, with_bodies: bool) -> None:
@@ -51,11 +53,11 @@ def _print_batch(evidence: Evidence, *, with_bodies: bool) -> None:
             print(highlighted_c(item["pseudocode"]), end="\n\n", flush=True)
             for limitation in item["limitations"]:
                 note(f"note: {item['name']}: {limitation}")
-    _print_notes(evidence)
+    print_notes(evidence)
     counts = ", ".join(f"{count:,} {status}" for status, count in result["statuses"].items())
     note(f"{counts or 'No functions'}; evidence {evidence.evidence_id}")
 
 
-def _print_notes(evidence: Evidence) -> None:
+def print_notes(evidence: Evidence) -> None:
     for limitation in evidence.limitations:
         note(f"note: {limitation}")

@@ -22,7 +22,7 @@ from unforge.targets.native.engines.decompiler import DecompileTimeout, decompil
 from unforge.targets.native.engines.protocol import Decompilation
 from unforge.targets.native.program import Arch, Base, ProgramRef, ask_index, program_ref
 from unforge.targets.native.selection import Chosen, choose, files_of, ref_at
-from unforge.targets.native.source_tree import write_generated
+from unforge.targets.native.source_tree import GeneratedFiles
 
 type Status = Literal["ok", "timeout", "failed", "not_found"]
 type _Outcome = Decompilation | UnforgeError
@@ -75,25 +75,21 @@ def batch_decompile(
     ref = program_ref(context, path, arch, base)
     chosen = ask_index(context, ref, choose, procedures)
     functions = {each.address: each for each in chosen if each.address is not None}
-    folder = user_path(context.settings.output_dir) if context.settings.output_dir else None
+    folder = context.settings.output_dir
+    files = GeneratedFiles(user_path(folder)) if folder else None
     outcomes: dict[int | None, _Outcome] = {}
-    spared = []
     with closing(_decompile_all(context, ref, functions, decompile_timeout_ms)) as finished:
         for address, outcome in finished:
             outcomes[address] = outcome
             context.progress.report("Decompiling", len(outcomes), len(functions))
-            if folder and isinstance(outcome, Decompilation):
-                name = f"{functions[address].file_stem}.c"
-                if not write_generated(folder / name, _file_text(outcome)):
-                    spared.append(name)
+            if files and isinstance(outcome, Decompilation):
+                files.write(f"{functions[address].file_stem}.c", _file_text(outcome))
 
     items = [_item(index, each, outcomes.get(each.address)) for index, each in enumerate(chosen)]
     limitations = context.draft.limitations
     if limited := sum(bool(item.limitations) for item in items):
         limitations.append(f"{limited} of {len(items)} items state limitations of their own.")
-    if spared:
-        names = ", ".join(sorted(spared)[:10])
-        limitations.append(f"{len(spared)} edited or foreign files were not replaced: {names}.")
+    limitations += files.limitations if files else []
     statuses = Counter(item.status for item in items)
     missing = len(items) - statuses["ok"]
     coverage = Coverage("partial", f"{missing} of {len(items)} items have no pseudocode.")

@@ -27,19 +27,27 @@ def file_stems(procedures: Sequence[Procedure]) -> dict[int, str]:
     }
 
 
-def write_generated(path: Path, text: str) -> bool:
-    """Write a file, unless one is there that unforge did not write or that was edited since."""
-    body = text.encode()
-    content = _stamp(body) + body
-    if replacing := path.is_symlink() or path.exists():
-        existing = read_bytes(path) if path.is_file() else b""
-        first_line, _, old_body = existing.partition(b"\n")
-        if existing == content:
-            return True
-        if first_line + b"\n" != _stamp(old_body):
-            return False
-    write_file(path, content, overwrite=replacing)
-    return True
+class GeneratedFiles:
+    """Writes into a folder, but never over a file that is someone else's or was edited since."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._spared: list[str] = []
+
+    def write(self, name: str, text: str) -> None:
+        path, body = self._folder / name, text.encode()
+        replacing = path.is_symlink() or path.exists()
+        first_line, _, old_body = (read_bytes(path) if path.is_file() else b"").partition(b"\n")
+        if replacing and first_line + b"\n" != _stamp(old_body):
+            self._spared.append(name)
+        elif not replacing or old_body != body:
+            write_file(path, _stamp(body) + body, overwrite=replacing)
+
+    @property
+    def limitations(self) -> list[str]:
+        names = ", ".join(sorted(self._spared)[:10])
+        note = f"{len(self._spared)} edited or foreign files were not replaced: {names}."
+        return [note] if self._spared else []
 
 
 def _stamp(body: bytes) -> bytes:
