@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 _LARGEST_EXACT = 2**53 - 1
-_LONG_NUMBER = re.compile(rb"\d{16}")
+_LONG_NUMBER = re.compile(rb"[:,\[]-?\d{16}")
 
 
 def plain(value: object) -> Any:
