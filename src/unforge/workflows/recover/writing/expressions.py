@@ -235,7 +235,7 @@ class Expressions:
             if op == "add" and number < 0:
                 op, number = "sub", -number
             right = number_literal(number, bits)
-            if op != "mul" and number in b"0Aa" and left.type.bits == 8:
+            if op != "mul" and number in (48, 65, 97) and left.type.bits == 8:
                 right = replace(right, text=character_literal(number) or right.text)
         if bits == 1:
             return infix(left, SYMBOLS[op], right, BOOL)
