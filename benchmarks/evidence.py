@@ -88,6 +88,7 @@ async def agent_task(home):
 
 if __name__ == "__main__":
     print_machine_scale()
+    print(f"unforge --help: {best([UNFORGE, '--help'], None)} (target: about 0.3 s)")
     paging()
     with empty_home() as folder:
         anyio.run(agent_task, folder)

@@ -1,7 +1,10 @@
 """How much of the corpus is recovered, judged by running it natively against the true tests."""
 
 import argparse
+import json
 import random
+import subprocess
+import sys
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -21,6 +24,26 @@ HEADERS = "".join(
     f"#include <{name}.h>\n"
     for name in ("ctype", "math", "stdbool", "stdint", "stdio", "stdlib", "string")
 )
+RAW_ANGR = """
+import angr, json, logging, signal, sys
+logging.disable(logging.CRITICAL)
+def expire(*_): raise KeyboardInterrupt
+signal.signal(signal.SIGALRM, expire)
+project = angr.Project(sys.argv[1], auto_load_libs=False)
+cfg = project.analyses.CFGFast(normalize=True)
+project.analyses.CompleteCallingConventions(cfg=cfg.model)
+texts = dict.fromkeys(sys.argv[2:])
+for name in texts:
+    try:
+        signal.alarm(30)
+        function = cfg.functions[project.loader.find_symbol(name).rebased_addr]
+        texts[name] = project.analyses.Decompiler(function, cfg=cfg.model).codegen.text
+    except (Exception, KeyboardInterrupt):
+        pass
+    finally:
+        signal.alarm(0)
+print(json.dumps(texts))
+"""
 
 
 @dataclass(frozen=True)
@@ -37,6 +60,19 @@ class Outcome:
 def recovered(session, path, name):
     result = session.call("recover_function", path=path, procedure=name).normalized_result
     return result["source"], result["verdict"]
+
+
+def raw_angr(path, names):
+    """What stock angr prints for each function, behind the standard headers."""
+    printed = subprocess.check_output([sys.executable, "-c", RAW_ANGR, path, *names])
+    return {name: text and HEADERS + text for name, text in json.loads(printed).items()}
+
+
+def raw_producer(chosen, level):
+    texts = {}
+    for file in dict.fromkeys(case.file for case in chosen):
+        texts |= raw_angr(library(file, level), [c.name for c in chosen if c.file == file])
+    return lambda _session, _path, name: (texts[name], None)
 
 
 def in_worker(task, session, path, name):
@@ -95,6 +131,7 @@ def main():
     parser.add_argument("--sample", type=int, help="Only this many functions, seeded.")
     parser.add_argument("--only", nargs="+", metavar="NAME")
     parser.add_argument("--first", action="store_true", help="The first candidate, unverified.")
+    parser.add_argument("--angr", action="store_true", help="Judge stock angr's output too.")
     parser.add_argument("--show", action="store_true", help="Print each source.")
     parser.add_argument("--jobs", type=int, default=1)
     options = parser.parse_args()
@@ -122,6 +159,11 @@ def main():
                         f"  -O{level} {outcome.name}: {outcome.native}, {outcome.verdict} {detail}"
                     )
             report(f"-O{level}", outcomes, TARGETS[level])
+            if options.angr:
+                raw = partial(attempt, session, raw_producer(chosen, level), level)
+                native = Counter(outcome.native for outcome in pool.map(raw, chosen))
+                compiled = len(chosen) - native["no source"] - native["no compile"]
+                print(f"  raw angr: {compiled} compile, {native['pass']} pass", flush=True)
 
 
 if __name__ == "__main__":
