@@ -27,7 +27,9 @@ int main(int argc, char **argv) {
 }
 """
 FIRMWARE = """
-__attribute__((noinline)) static void send(const char *s) { while (*s) *(volatile int *)0x40001000 = *s++; }
+__attribute__((noinline)) void send(const char *s) {
+    while (*s) *(volatile int *)0x40001000 = *s++;
+}
 __attribute__((section(".text.0"))) int start(int n) { send("booting up"); return n + 16; }
 """
 
@@ -68,18 +70,24 @@ def test_a_comment_stands_above_its_statement(angr_result):
     program = sample("gcc", "-O2")
     dump = tool("objdump", "--disassemble=s_check_password", program)
     site = int(re.search(r"([0-9a-f]+):.*call.*strcmp", dump)[1], 16)
-    result = angr_result(program, "s_check_password", Annotations(comments={site: "not constant-time"}))
+    result = angr_result(
+        program, "s_check_password", Annotations(comments={site: "not constant-time"})
+    )
     assert re.search(r"// not constant-time\n.*strcmp", result.pseudocode)
 
 
 def test_an_annotated_struct_replaces_the_one_in_dwarf(angr_result):
     annotations = Annotations(types={"struct point": "struct point { int across, down; };"})
-    assert "b->high.across" in angr_result(sample("gcc", "-O2"), "s_box_area", annotations).pseudocode
+    assert (
+        "b->high.across" in angr_result(sample("gcc", "-O2"), "s_box_area", annotations).pseudocode
+    )
 
 
 def test_an_annotated_prototype_may_use_a_struct_from_dwarf(angr_result):
     program = sample("gcc", "-O2")
-    annotations = Annotations(prototypes={own_functions(program)["s_box_area"]: "int f(struct box *it)"})
+    annotations = Annotations(
+        prototypes={own_functions(program)["s_box_area"]: "int f(struct box *it)"}
+    )
     assert "it->high.x" in angr_result(program, "s_box_area", annotations).pseudocode
 
 

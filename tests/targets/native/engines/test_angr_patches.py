@@ -12,7 +12,7 @@ from unforge.targets.native.engines.angr.patches import PATCHES
 from unforge.targets.native.engines.angr.recovery import Strategy
 
 FAULTS = Path(__file__).with_name("faults.s")
-GREET = 'int puts(const char *); int greet(void) { return puts("good morning") + 1; }'
+GREET = 'int puts(const char *); int greet(void) { return puts("good") + puts("day"); }'
 BARE_LIBRARY = ("-O2", "-fPIC", "-shared", "-nostdlib", "-fuse-ld=lld")
 PROGRAMS = {
     "faults": lambda: build(FAULTS, "gcc", "-shared"),
@@ -39,7 +39,9 @@ CASES = {
     "loads_through_void_pointers": ("faults", "load_from_block", r"return \*\(long long \*\)"),
     "intrinsics_overwrite_nothing": ("faults", "swap_then_call", r"memchr\(a0, .*, 9\)"),
     "merged_values_keep_their_variable": ("faults", "last_slash", r"len -= 1;"),
-    "entry_address_is_known": ("mips", "greet", r"puts\("),
+    "entry_address_is_known": ("mips", "greet", r"puts\(.*puts\("),
+    "thumb_code_after_it_blocks": ("arm", "s_switch_sparse", r"^(?!.*LABEL_0x).*s_bump\(1\)"),
+    "typedefs_keep_their_names": ("debug", "s_hash", r"uint32_t s_hash"),
     "errno_stays_a_call": ("faults", "last_error", r"__errno_location\(\)"),
     "arguments_keep_loop_variables_alive": ("faults", "separators", r'"first".*puts.*"later"'),
     "gotos_as_a_last_resort": ("faults", "search", r"^(?!.*(while|for) \().*goto LABEL_"),

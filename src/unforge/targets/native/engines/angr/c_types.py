@@ -4,7 +4,6 @@ angr's own reader makes `long` 64 bits wide on Windows, and copies a struct wher
 it, which loses the fields of one that is defined later.
 """
 
-import copy
 import operator
 import re
 from collections import OrderedDict
@@ -14,7 +13,7 @@ from typing import Any
 from angr import sim_type
 from pycparser import c_ast, c_parser
 
-from unforge.targets.native.engines.angr.debug_types import integer_type
+from unforge.targets.native.engines.angr.debug_types import integer_type, named_type
 from unforge.targets.native.engines.angr.space import AddressSpace
 
 _FIXED = {f"{u}int{8 * size}_t": (size, not u) for u in ("", "u") for size in (1, 2, 4, 8)}
@@ -51,14 +50,7 @@ def declared_type(
     for node in nodes:
         kind = reader.read(node.type, node.name if isinstance(node, c_ast.Typedef) else None)
         if isinstance(node, c_ast.Typedef):
-            named[node.name] = kind = _labelled(kind, node.name)
-    return kind
-
-
-def _labelled(kind: Any, name: str) -> Any:
-    if isinstance(kind, sim_type.SimTypeInt | sim_type.SimTypeChar):
-        kind = copy.copy(kind)
-        kind.label = name
+            named[node.name] = kind = named_type(kind, node.name)
     return kind
 
 
@@ -102,7 +94,7 @@ class _Reader:
             "wchar_t": (2 if self._windows else 4, False),
         }
         if name in special:
-            return _labelled(integer_type(*special[name]), name)
+            return named_type(integer_type(*special[name]), name)
         if "void" in words:
             return sim_type.SimTypeBottom(label="void")
         if "float" in words:

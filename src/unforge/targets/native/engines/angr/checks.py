@@ -99,10 +99,18 @@ def caveats(recovery: Recovery, lines: list[Line]) -> list[str]:
         found.append(
             "angr may print a copy of a float's bits as a conversion, and a conversion as a copy."
         )
+    if any(block.kind.startswith("Ijk_Sys") for block in recovery.scope.graph.blocks.values()):
+        found.append("A system call is shown without its number and arguments; see the assembly.")
+    if any("atomic_" in _STRING.sub("", line.text) for line in lines):
+        found.append("The old value of an atomic operation may be shown as a later read of memory.")
+    if recovery.scope.space.is_go:
+        found.append("Go has its own calling convention. Arguments and results follow C's here.")
     if recovery.scope.function.prototype.variadic:
         found.append("va_start and va_arg are shown as the loads and stores that implement them.")
     if any(site.callee is None for site in recovery.scope.graph.sites):
-        found.append("The arguments of a call through a pointer are guessed from what is set for it.")
+        found.append(
+            "The arguments of a call through a pointer are guessed from what is set for it."
+        )
     if not recovery.scope.function.is_prototype_groundtruth_for(None):
         found.append(
             "The signature and the types are inferred. Signedness is a guess, and a function that"

@@ -21,6 +21,18 @@ _INTEGERS = {
 _FLOATS = {4: sim_type.SimTypeFloat, 8: sim_type.SimTypeDouble}
 
 
+class DeclaredName(str):
+    """The label of a type that the program or the user named. angr has labels of its own."""
+
+
+def named_type(kind: Any, name: str) -> Any:
+    """What a typedef declares. Only an integer keeps the name."""
+    if isinstance(kind, sim_type.SimTypeInt):
+        kind = copy.copy(kind)
+        kind.label = DeclaredName(name)
+    return kind
+
+
 def integer_type(size: int, signed: bool = True) -> Any:
     return _INTEGERS[size](signed=signed)
 
@@ -56,9 +68,7 @@ class TypeConverter:
         name = identifier(kind.name or alias or f"unnamed_{kind.identity:x}")
         match kind.kind if depth < _DEEPEST else "void":
             case "integer" if kind.size in _INTEGERS:
-                integer = integer_type(kind.size, kind.signed or kind.name == "char")
-                integer.label = "long" if kind.name in ("long", "long int") else None
-                return integer
+                return integer_type(kind.size, kind.signed or kind.name == "char")
             case "float" if kind.size in _FLOATS:
                 return _FLOATS[kind.size]()
             case "integer" | "float" | "union":
@@ -75,11 +85,7 @@ class TypeConverter:
             case "enum" if kind.size in _INTEGERS:
                 return sim_type.SimTypeEnum(kind.enumerators, integer_type(kind.size, False), name)
             case "typedef":
-                named = self._convert(kind.target, depth, pointed, name)
-                if isinstance(named, sim_type.SimTypeInt | sim_type.SimTypeChar):
-                    named = copy.copy(named)
-                    named.label = name
-                return named
+                return named_type(self._convert(kind.target, depth, pointed, name), name)
             case "function":
                 return self._function(kind, depth)
         return sim_type.SimTypeBottom(label="void")

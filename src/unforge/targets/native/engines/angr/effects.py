@@ -104,7 +104,7 @@ def _add_instruction(
             if place:
                 stored[statement.data.tmp] = place
         if loaded:
-            for expression in statement.expressions:
+            for expression in _operands(statement, arch):
                 if expression.tag == "Iex_RdTmp" and expression.tmp in loaded:
                     used[expression.tmp] = max(used.get(expression.tmp, 0), narrowed)
 
@@ -113,6 +113,8 @@ def _add_instruction(
     effects.steering = set()
     for temporary, (offset, size) in loaded.items():
         if (name := tracked.get(offset)) is None:
+            continue
+        if arch.name == "ARMHF" and temporary not in used:
             continue
         if name not in effects.writes:
             if temporary in stored and name not in effects.reads:
@@ -131,6 +133,15 @@ def _add_instruction(
             if name is not None:
                 effects.writes[name] = size
                 effects.unread.add(name)
+
+
+def _operands(statement: Any, arch: Any) -> list[Any]:
+    """A conditional ARM instruction also reads its destination, but only to put it back."""
+    if arch.name == "ARMHF" and statement.tag == "Ist_LoadG":
+        return [statement.addr]
+    if arch.name == "ARMHF" and statement.tag == "Ist_WrTmp" and statement.data.tag == "Iex_ITE":
+        return [statement.data.iftrue]
+    return list(statement.expressions)
 
 
 def _displaced(

@@ -14,13 +14,12 @@ from angr.knowledge_plugins.cfg import IndirectJump, IndirectJumpType
 
 from unforge.targets.native.code.model import Call, Instruction, JumpTable, Procedure
 from unforge.targets.native.engines.angr.effects import Effects
+from unforge.targets.native.engines.angr.helper_calls import NO_OPERATION, helper_call_rewrites
 from unforge.targets.native.engines.angr.registers import RegisterFlow
 
-_NO_OPERATION = {"x86": b"\x90", "x86_64": b"\x90", "aarch64": b"\x1f\x20\x03\xd5"}
 _HARMLESS = re.compile(r"(paci|auti|bti|hint|xpac|endbr|nop|prefetch|prfm|vzeroupper|rdssp)")
-_STACK_PROBES = {"chkstk", "chkstk_ms", "chkstk_darwin", "rust_probestack"}
-_LOADS_RETURN_ADDRESS = re.compile(rb"\x8b([\x04\x0c\x14\x1c\x2c\x34\x3c])\x24\xc3", re.DOTALL)
 _SETS_FRAME_POINTER = re.compile(r"mov [er]bp, [er]sp|lea [er]bp, \[[er]sp.*|enter .*")
+_THUMB_BRANCH = re.compile(r"cbn?z|b(eq|ne|[ch]s|cc|lo|mi|pl|v[sc]|hi|ls|ge|lt|gt|le)(\.[nw])?")
 _LAST_STATEMENT = -2
 
 
@@ -49,6 +48,8 @@ class FlowGraph:
     addresses_taken: set[int] = field(default_factory=set)
     addresses_read: set[int] = field(default_factory=set)  # or written
     instructions: dict[int, Instruction] = field(default_factory=dict)
+    # Thumb instructions that always run. VEX guards any that come soon after an IT block.
+    unconditional: set[int] = field(default_factory=set)
 
     @property
     def entry(self) -> int:
@@ -75,8 +76,9 @@ class _Builder:
         for reference in self.listing.references:
             taken = reference.access == "address"
             (graph.addresses_taken if taken else graph.addresses_read).add(reference.target)
-        for call in self.listing.calls:
-            self._rewrite_helper_call(call)
+        if self.thumb:
+            graph.unconditional = _always_run(self.listing.instructions)
+        graph.rewrites = helper_call_rewrites(self.space, self.listing)
         spans = [(b.address, b.address + b.size) for b in self.listing.blocks if b.reached]
         cuts: set[int] = set()
         while True:
@@ -102,24 +104,8 @@ class _Builder:
             self._connect(address, block)
         return self.graph
 
-    def _rewrite_helper_call(self, call: Call) -> None:
-        """Calls that only serve the compiler follow no calling convention."""
-        machine, size = self.program.image.machine, self.instructions[call.site].size
-        if call.tail:
-            return
-        if machine == "x86" and call.target is not None and size == 5:
-            thunk = _LOADS_RETURN_ADDRESS.match(self.program.read(call.target, 4))
-            if thunk:
-                move = bytes([0xB8 + (thunk[1][0] >> 3)])
-                following = self.space.shown(call.site + size)
-                self.graph.rewrites[call.site] = move + following.to_bytes(4, "little")
-        name = (call.name or "").lstrip("_")
-        moves_stack = machine == "x86" and name != "chkstk_ms"
-        if name in _STACK_PROBES and machine in _NO_OPERATION and not moves_stack:
-            self._blank(self.instructions[call.site])
-
     def _blank(self, instruction: Instruction) -> None:
-        filler = _NO_OPERATION[self.program.image.machine]
+        filler = NO_OPERATION[self.program.image.machine]
         self.graph.rewrites[instruction.address] = filler * (instruction.size // len(filler))
 
     def _lift_run(self, address: int, end: int) -> None:
@@ -145,13 +131,23 @@ class _Builder:
     def _can_blank(self, instruction: Instruction) -> bool:
         traps = instruction.mnemonic.startswith(("ud", "brk", "hlt", "int"))
         fresh = instruction.address not in self.graph.rewrites
-        return self.program.image.machine in _NO_OPERATION and fresh and not traps
+        return self.program.image.machine in NO_OPERATION and fresh and not traps
 
     def _jumps(self, block: Effects) -> list[int]:
-        # VEX guards a Thumb instruction when it cannot tell that no IT comes before it.
-        targets = [t for site, t in block.branches if not self.thumb or site == block.last]
+        # VEX retries an atomic instruction by jumping to it, which angr later takes out.
+        targets = [
+            target
+            for site, target in block.branches
+            if site not in self.graph.unconditional
+            and not (site == target and self._is_atomic(site))
+        ]
         falls = block.kind.startswith(("Ijk_Boring", "Ijk_Sys", "Ijk_Yield", "Ijk_Em", "Ijk_Inval"))
         return [*targets, block.target] if falls and block.target is not None else targets
+
+    def _is_atomic(self, site: int) -> bool:
+        return site in self.instructions and self.instructions[site].mnemonic.startswith(
+            ("lock", "xchg", "cmpxchg", "xadd")
+        )
 
     def _at_end[T](self, block: Effects, by_site: dict[int, T]) -> T | None:
         last = block.last - self.thumb
@@ -175,7 +171,8 @@ class _Builder:
             returns = call is None or call.returns
             graph.sites.append(Site(address, block.last, self._callee(block, call), True, returns))
         for target in dict.fromkeys(targets):
-            if target not in graph.blocks and (call or self._starts_function(target)):
+            outside = target not in graph.blocks and block.kind != "Ijk_Call"
+            if outside and (call or self._starts_function(target)):
                 returns = self.program.returns(target - (target & self.thumb))
                 graph.sites.append(Site(address, block.last, target, True, returns))
         graph.successors[address] = [t for t in dict.fromkeys(targets) if t in graph.blocks]
@@ -189,6 +186,16 @@ class _Builder:
         if call.target is not None:
             return self.flow.entry(call.target)
         return self.space.import_address(call.name or "")
+
+
+def _always_run(instructions: list[Instruction]) -> set[int]:
+    always, guarded = set(), 0
+    for each in instructions:
+        if not guarded and not _THUMB_BRANCH.fullmatch(each.mnemonic):
+            always.add(each.address | 1)
+        starts_block = re.fullmatch("it[te]{0,3}", each.mnemonic)
+        guarded = len(each.mnemonic) - 1 if starts_block else max(guarded - 1, 0)
+    return always
 
 
 def add_function(project: Any, flow: RegisterFlow, graph: FlowGraph) -> Any:

@@ -141,12 +141,20 @@ class Prototypes:
             for name, width in prepared.get(sites[0].block, {}).items()
             if name in arguments.possible and all(name in prepared[each.block] for each in sites)
         }
-        arguments = Arguments(always_set | arguments.widths, arguments.variadic)
+        formats = any(self._passes_format(site, graph) for site in sites)
+        if formats and arguments.saves_last:
+            named = self.flow.integers[:-1]
+            arguments = Arguments(
+                {r: arguments.widths.get(r, self.space.word) for r in named}, True
+            )
+        else:
+            arguments = Arguments(always_set | arguments.widths, arguments.variadic)
         result = used_result(self.flow, target, sites, graph)
         integers = self.flow.integers
         may_use_stack = not integers or (
             integers[-1] in arguments.widths and not arguments.variadic
         )
+        may_use_stack |= not arguments.variadic and any(_pushes(site, graph) for site in sites)
         body = None
         if (may_use_stack or result is None) and depth and target != graph.entry:
             body = self._from_body(target, depth - 1)
@@ -158,7 +166,7 @@ class Prototypes:
             prototype = sim_type.SimTypeFunction(
                 body.prototype.args,
                 kind if is_float(kind) else result or kind,
-                variadic=any(self._passes_format(site, graph) for site in sites),
+                variadic=formats,
             )
             inferred = Signature(prototype.with_arch(self.space.arch), body.convention)
             return self._with_x86_registers(inferred, arguments.widths)
@@ -187,7 +195,7 @@ class Prototypes:
         return self._own(function, graph)
 
     def _passes_format(self, site: Site, graph: FlowGraph) -> bool:
-        """On x86 nothing in a callee's first instructions shows that it is variadic."""
+        """A callee's first instructions do not always show that it is variadic; on x86, never."""
         references = self.program.listing(graph.procedure).references
         nearby = (each.target for each in references if site.block <= each.site <= site.instruction)
         return any(_FORMAT.search(self.program.string_at(address) or "") for address in nearby)
@@ -231,7 +239,13 @@ class Prototypes:
             collect_facts_arg_passthru=True,
         ).prototype
         result = checked_result(self.flow, found and found.returnty, function, graph)
-        ours = self._signature(self.flow.arguments(graph.entry), result, found)
+        arguments = self.flow.arguments(graph.entry)
+        # On ARM, angr takes what a conditional return pops for arguments.
+        trusted = self.space.arch.call_pushes_ret or self.flow.integers[-1] in {
+            *arguments.widths,
+            *arguments.possible,
+        }
+        ours = self._signature(arguments, result, found if trusted else None)
         if found is not None and len(found.args) == len(ours.prototype.args):
             # angr also sees which arguments are pointers.
             ours.prototype.args = tuple(
@@ -318,6 +332,15 @@ def register_types(flow: RegisterFlow, widths: dict[str, int]) -> list[Any]:
         kinds.append(float_type(size))
         remaining = remaining[2 if halves and size > 4 else 1 :]
     return kinds
+
+
+def _pushes(site: Site, graph: FlowGraph) -> bool:
+    """Whether an x86-64 call follows a push so closely that it may be of an argument."""
+    nearby = (
+        graph.instructions.get(at)
+        for at in range(max(site.block, site.instruction - 24), site.instruction)
+    )
+    return not graph.procedure.thumb and any(each and each.mnemonic == "push" for each in nearby)
 
 
 def _analyze(function: Any, **options: Any) -> Any:

@@ -10,6 +10,7 @@ from functools import lru_cache
 
 from unforge.targets.native.engines.angr.conventions import convention
 from unforge.targets.native.engines.angr.effects import Effects, effects_of, lift
+from unforge.targets.native.engines.angr.helper_calls import is_stack_probe
 from unforge.targets.native.engines.angr.libraries import library_prototype
 from unforge.targets.native.engines.angr.space import AddressSpace
 
@@ -32,6 +33,7 @@ class FirstUses:
 class Arguments:
     widths: dict[str, int]  # in bytes, by register
     variadic: bool = False
+    saves_last: bool = False  # a weak sign that it is variadic: it stores its last register
     possible: frozenset[str] = frozenset()  # it hands these to code that may or may not read them
 
 
@@ -123,12 +125,13 @@ class RegisterFlow:
         if saved or counts_floats:
             named = self.integers[: len(self.integers) - saved]
             return Arguments({r: uses.widths.get(r, self.space.word) for r in named}, True)
+        saves_last = any(name in uses.spills for name in self.integers[-1:])
         single = 4 if uses.float_sizes == {4} else 8
         widths = {
             name: single if name in self.floats and width > 8 else width
             for name, width in uses.widths.items()
         }
-        return Arguments(widths, possible=frozenset(uses.handed_on))
+        return Arguments(widths, False, saves_last, frozenset(uses.handed_on))
 
     def _saved_for_va_arg(self, uses: FirstUses) -> int:
         """va_start stores the last argument registers side by side, in rising order."""
@@ -161,6 +164,8 @@ class RegisterFlow:
         if callee is None:
             return frozenset()
         registers = self.volatile
+        if is_stack_probe(self.program.name_at(callee), self.program.read(callee, 16)):
+            return registers
         pending, seen = [callee], set()
         for address in pending:
             if address in seen:

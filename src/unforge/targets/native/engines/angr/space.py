@@ -147,6 +147,13 @@ class AddressSpace:
         return symbol if address < symbol.address + max(symbol.size, 1) else None
 
     @cached_property
+    def is_go(self) -> bool:
+        return any(
+            symbol.name == "runtime.goexit" or symbol.origin == "go"
+            for symbol in self.program.image.symbols
+        )
+
+    @cached_property
     def _data_symbols(self) -> list[Symbol]:
         symbols = (symbol for symbol in self.program.image.symbols if symbol.kind == "data")
         return sorted(symbols, key=lambda symbol: (symbol.address, symbol.size))

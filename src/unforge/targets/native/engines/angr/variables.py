@@ -7,6 +7,7 @@ from typing import Any
 
 from angr import sim_type
 from angr.analyses.stack_pointer_tracker import StackPointerTracker
+from angr.analyses.typehoon.typevars import Subtype, TypeVariable
 from angr.knowledge_plugins.variables.variable_access import VariableAccessSort
 from angr.sim_variable import SimMemoryVariable, SimRegisterVariable, SimStackVariable
 
@@ -74,6 +75,38 @@ def declared_types(scope: Scope, manager: Any, variables: Iterable[Any]) -> dict
         if kind and kind.size and (points or isinstance(variable, SimStackVariable)):
             kinds[variable] = kind
     return kinds
+
+
+def copies_among(constraints: dict[Any, Any]) -> dict[Any, list[Any]]:
+    """For each unknown of type inference, those that its value is copied to."""
+    pairs = [
+        (each.sub_type, each.super_type)
+        for group in constraints.values()
+        for each in group
+        if isinstance(each, Subtype)
+        if type(each.sub_type) is type(each.super_type) is TypeVariable
+    ]
+    copies: dict[Any, list[Any]] = {}
+    for source, copy in sorted(pairs, key=lambda pair: (pair[0].idx, pair[1].idx)):
+        copies.setdefault(source, []).append(copy)
+    return copies
+
+
+def spread_structs(
+    solution: dict[Any, Any], truth: dict[Any, Any], copies: dict[Any, list[Any]]
+) -> None:
+    """angr invents a struct for the copy of a pointer whose struct is declared."""
+
+    def struct_behind(unknown: Any) -> Any:
+        target = getattr(solution.get(unknown), "pts_to", None)
+        return target if isinstance(target, sim_type.SimStruct) else None
+
+    pending = sorted((each for each in truth if struct_behind(each)), key=lambda each: each.idx)
+    for source in pending:
+        for copy in copies.get(source, []):
+            if (invented := struct_behind(copy)) and invented.name.startswith("st_"):
+                solution[copy] = solution[source]
+                pending += [copy] * (not struct_behind(source).name.startswith("st_"))
 
 
 def fit_to_symbol(manager: Any, variable: Any) -> None:

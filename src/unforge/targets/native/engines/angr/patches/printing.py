@@ -9,6 +9,7 @@ from angr.sim_variable import SimMemoryVariable
 
 from unforge.targets.native.engines.angr import variables
 from unforge.targets.native.engines.angr.constants import constant_reference, is_address
+from unforge.targets.native.engines.angr.debug_types import DeclaredName
 from unforge.targets.native.engines.angr.patches.registry import replaces
 from unforge.targets.native.engines.angr.scope import Scope
 
@@ -17,7 +18,7 @@ _SURELY_AN_ADDRESS = 0x400000  # as angr has it
 
 @replaces(Typehoon, "_analyze")
 def declared_variable_types(typehoon: Any, original: Any) -> None:
-    """Give locals the types that DWARF declares, so that their fields have names."""
+    """Give locals their declared types, and copies of them the same, so that fields have names."""
     scope: Scope = typehoon.project.scope
     unknowns, truth = typehoon._var_mapping, typehoon._ground_truth
     manager = typehoon.kb.variables[scope.function.addr]
@@ -29,7 +30,9 @@ def declared_variable_types(typehoon: Any, original: Any) -> None:
             if isinstance(kind := truth.get(unknown), sim_type.SimTypeArray | sim_type.SimStruct):
                 pointer = sim_type.SimTypePointer(getattr(kind, "elem_type", kind))
                 truth[unknown] = pointer.with_arch(scope.space.arch)
+    copies = variables.copies_among(typehoon._constraints)
     original(typehoon)
+    variables.spread_structs(typehoon.simtypes_solution or {}, truth, copies)
 
 
 @replaces(Typehoon, "update_variable_types")
@@ -103,3 +106,13 @@ def loads_through_void_pointers(
 def errno_stays_a_call(generator: Any, original: Any, expression: Any) -> bool:
     """angr prints `errno`, which hides a call that the assembly makes."""
     return False
+
+
+@replaces(sim_type.SimTypeInt, "c_repr")
+def typedefs_keep_their_names(
+    kind: Any, original: Any, name: Any = None, *rest: Any, **more: Any
+) -> str:
+    """angr prints `unsigned long` for a size_t."""
+    if not isinstance(kind.label, DeclaredName):
+        return str(original(kind, name, *rest, **more))
+    return str(kind.label if name is None else f"{kind.label} {name}")

@@ -4,6 +4,7 @@ from typing import Any
 
 from angr import ailment
 from angr.analyses.decompiler import structurer_nodes as nodes
+from angr.analyses.decompiler.clinic import Clinic
 from angr.analyses.decompiler.region_simplifiers.loop import LoopSimplifier
 from angr.analyses.decompiler.structuring import RecursiveStructurer
 
@@ -42,3 +43,22 @@ def gotos_as_a_last_resort(structurer: Any, original: Any) -> None:
         return
     graph, atom = project.decompiler.clinic.graph, structurer.ail_manager.next_atom
     structurer.result = flat_sequence(graph, project.scope.function.addr, atom)
+
+
+@replaces(Clinic, "_convert_vex")
+def thumb_code_after_it_blocks(clinic: Any, original: Any, block: Any) -> Any:
+    """Take out VEX's jumps round instructions that always run, which lead out of the graph."""
+    converted, scope = original(clinic, block), clinic.project.scope
+    if not scope.graph.unconditional:
+        return converted
+    statements, leaving = [], []
+    for statement in converted.statements:
+        jumps = isinstance(statement, ailment.Stmt.ConditionalJump)
+        site = scope.space.linked(statement.tags.get("ins_addr", 0))
+        if not jumps or site not in scope.graph.unconditional:
+            statements.append(statement)
+        elif statement.false_target is not None:
+            last = block.instruction_addrs[-1]
+            leaving = [ailment.Stmt.Jump(statement.idx, statement.false_target, ins_addr=last)]
+    converted.statements = statements + leaving
+    return converted
