@@ -5,13 +5,13 @@ import subprocess
 from pathlib import Path
 
 type SectionRow = tuple[str, int, int, int]  # name, address, size, file offset
-# Name, address, and what the format adds: ELF's size and version, or PE's ordinal.
+# Name, address, and what the format adds: ELF's size, version and @@, or PE's ordinal.
 type ExportRow = tuple[str | None, int | None, tuple[object, ...]]
 
 _ELF_SECTION = re.compile(r"^  \[ *\d+\] (.*)\n +.*? ([0-9a-f]{8,16}) (\w+) (\w+) ", re.MULTILINE)
 _ELF_EXPORT = re.compile(
     r"^ *\d+: (\w+) +(\w+) (?:\w+|<[^>]*>: \d+) +(?:GLOBAL|WEAK|UNIQUE|<OS specific>: 10) +"
-    r"(?:DEFAULT|PROTECTED)(?: +\[[^\]]*\])* +(?!UND)\w+ ([^@\s]+)(?:@@?(\S+))?",
+    r"(?:DEFAULT|PROTECTED)(?: +\[[^\]]*\])* +(?!UND)\w+ ([^@\s]+)(?:(@@?)(\S+))?",
     re.MULTILINE,
 )
 
@@ -34,7 +34,10 @@ def elf_sections(path: Path) -> list[SectionRow]:
 
 def elf_exports(path: Path) -> list[ExportRow]:
     rows = _ELF_EXPORT.findall(_printed("readelf", "-W", "--dyn-syms", path))
-    return [(name, int(at, 16), (int(size, 0), version or None)) for at, size, name, version in rows]
+    return [
+        (name, int(at, 16), (int(size, 0), version or None, sign == "@@"))
+        for at, size, name, sign, version in rows
+    ]
 
 
 def _image_base(path: Path) -> int:

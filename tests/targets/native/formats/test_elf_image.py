@@ -5,20 +5,10 @@ import re
 import pytest
 
 from tests.fixtures.build import build, system_library
+from tests.fixtures.libraries import bare_elf, check_pointers, image_of
 from tests.fixtures.sample import own_functions, sample, stripped, tool
 from unforge import UnforgeError
-from unforge.targets.native.formats import read_image
-from unforge.targets.native.image import LoadOptions
 
-# More than 64 pointers in a row, so that RELR needs several bitmaps.
-POINTERS = f"""
-extern int outside[], elsewhere(void);
-static int cells[200];
-int exported(void) {{ return elsewhere(); }}
-int *table[] = {{ {", ".join(f"cells + {index}" for index in range(200))} }};
-int *past_import = outside + 3;
-int (*own_export)(void) = exported;
-"""
 MACHINES = {
     "x86_64-linux-gnu": ("x86_64", "little"),
     "i686-linux-gnu": ("x86", "little"),
@@ -33,31 +23,9 @@ MACHINES = {
 }
 
 
-def image_of(path):
-    return read_image(path, LoadOptions())
-
-
-def library(triple, *flags, source=POINTERS):
-    bare = ("-shared", "-fPIC", "-nostdlib", "-fuse-ld=lld", "-O1")
-    return build(source, "clang", f"--target={triple}", *bare, *flags)
-
-
-def check_pointers(image):
-    at = {symbol.name: symbol for symbol in image.symbols}
-    fixups = {fixup.address: fixup for fixup in image.fixups}
-    step = image.bits // 8
-    targets = [fixups[at["table"].address + step * index].target for index in range(200)]
-    assert targets == [at["cells"].address + 4 * index for index in range(200)]
-    assert fixups[at["own_export"].address].target == at["exported"].address + at["exported"].thumb
-    past = fixups[at["past_import"].address]
-    assert (past.target, past.import_name, past.addend) == (None, "outside", 12)
-    assert "elsewhere" in {fixup.import_name for fixup in image.fixups}
-    assert image.issues == []
-
-
 @pytest.mark.parametrize("triple", MACHINES)
 def test_pointers_in_data_resolve_on_every_machine(triple):
-    image = image_of(library(triple, *(["-mno-relax"] if "riscv" in triple else [])))
+    image = image_of(bare_elf(triple, *(["-mno-relax"] if "riscv" in triple else [])))
     assert (image.machine, image.endian, image.kind) == (*MACHINES[triple], "library")
     check_pointers(image)
 
@@ -65,7 +33,7 @@ def test_pointers_in_data_resolve_on_every_machine(triple):
 @pytest.mark.parametrize("packing", ["relr", "android", "android+relr"])
 @pytest.mark.parametrize("triple", ["aarch64-linux-gnu", "thumbv7-linux-gnueabihf"])
 def test_packed_relocations_mean_the_same(triple, packing):
-    check_pointers(image_of(library(triple, f"-Wl,--pack-dyn-relocs={packing}")))
+    check_pointers(image_of(bare_elf(triple, f"-Wl,--pack-dyn-relocs={packing}")))
 
 
 @pytest.mark.parametrize("hash_style", ["gnu", "sysv"])
@@ -74,8 +42,10 @@ def test_nothing_but_sections_is_lost_without_section_headers(hash_style, tmp_pa
     tool("llvm-objcopy", "--strip-sections", program, tmp_path / "bare")
     whole, bare = image_of(program), image_of(tmp_path / "bare")
     assert whole.sections and whole.symbols and (bare.sections, bare.issues) == ([], [])
-    for table in ("symbols", "imports", "fixups", "code_hints", "libraries"):
+    for table in ("symbols", "imports", "fixups", "libraries"):
         assert getattr(bare, table) == getattr(whole, table), table
+    stubs = {section.address for section in whole.sections if section.name.startswith(".plt")}
+    assert bare.code_hints == [hint for hint in whole.code_hints if hint.address not in stubs]
 
 
 @pytest.mark.parametrize("name", ["libc.so.6", "libstdc++.so.6"])

@@ -22,6 +22,8 @@ _MAPPING_SYMBOL = re.compile(r"\$([atdx])(?:\..*|rv.*)?")
 _MODES: dict[str, Literal["code", "thumb", "data"]] = {
     "a": "code", "x": "code", "t": "thumb", "d": "data"
 }  # fmt: skip
+# A push from the GOT, or a jump through it after an optional endbr and bnd.
+_X86_PLT = re.compile(rb"\xff[\x35\xb3]|(?:\xf3\x0f\x1e[\xfa\xfb])?\xf2?\xff[\x25\xa3]")
 _PT_ARM_EXIDX = 0x70000001
 _DT_INIT, _DT_FINI = 12, 13
 _ARRAY_TAGS = ((25, 27), (26, 28), (32, 33))  # address and size: init, fini, preinit
@@ -168,6 +170,9 @@ def _code_hints(
             ranges.extend(
                 frame_ranges(elf.memory, *frames_behind_header(elf.memory, index.address))
             )
+    if not elf.sections and elf.machine in ("x86", "x86_64"):
+        # The linker describes the whole PLT as one range, and no section says that it is one.
+        ranges = [span for span in ranges if not _X86_PLT.match(elf.memory.read(span[0], 8))]
     if elf.machine_code == elf_file.EM_ARM:
         hints += _arm_hints(elf, ranges, [*symbols, *hints], modes)
     else:

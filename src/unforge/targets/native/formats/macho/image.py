@@ -28,6 +28,7 @@ def macho_image(macho: MachOFile, debug: MachOFile | None) -> Image:
     sections, table = macho.mapped_sections, linkage.symbols(macho)
     symbols = _symbols(macho, sections, table, linkage.symbols(debug) if debug else [])
     own = {symbol.name: symbol.address for symbol in symbols if symbol.exported}
+    fixups = [_fixup(fixup, own) for fixup in dyld_fixups(macho)]
     return Image(
         format="mach-o",
         machine=macho.machine,
@@ -41,8 +42,8 @@ def macho_image(macho: MachOFile, debug: MachOFile | None) -> Image:
         libraries=macho.libraries,
         symbols=symbols,
         imports=[_import(macho, s) for s in table if s.type == linkage.N_UNDF and s.name],
-        fixups=[_fixup(fixup, own) for fixup in dyld_fixups(macho)],
-        code_hints=_code_hints(macho, sections),
+        fixups=fixups,
+        code_hints=_code_hints(macho, sections, fixups),
         issues=source.issues,
         modes=_modes(macho),
     )
@@ -97,8 +98,9 @@ def _modes(macho: MachOFile) -> list[Mode]:
     return [marks[address] for address in sorted(marks) if macho.memory.is_code(address)]
 
 
-def _code_hints(macho: MachOFile, sections: list[Section]) -> list[CodeHint]:
+def _code_hints(macho: MachOFile, sections: list[Section], fixups: list[Fixup]) -> list[CodeHint]:
     hints = [CodeHint(macho.entry or 0, 0, "entry")]
+    hints += [CodeHint(start, 0, "initializer") for start in _initializers(macho, sections, fixups)]
     with macho.source.reading("table of function starts"):
         hints.extend(_function_starts(macho))
     with macho.source.reading("unwind table"):
@@ -114,6 +116,17 @@ def _code_hints(macho: MachOFile, sections: list[Section]) -> list[CodeHint]:
     return sorted(
         (h for h in hints if any(h.address in span for span in code)), key=lambda h: h.address
     )
+
+
+def _initializers(macho: MachOFile, sections: list[Section], fixups: list[Fixup]) -> Iterator[int]:
+    for section in sections:
+        if section.name in ("__mod_init_func", "__mod_term_func"):
+            span = range(section.address, section.address + section.size)
+            yield from (f.target for f in fixups if f.target and f.address in span)
+        elif section.name == "__init_offsets":
+            data = macho.memory.read(section.address, section.size)
+            offsets = struct.unpack_from(f"<{len(data) // 4}I", data)
+            yield from (macho.base + offset for offset in offsets)
 
 
 def _function_starts(macho: MachOFile) -> Iterator[CodeHint]:

@@ -9,7 +9,7 @@ from unforge.core.errors import UnforgeError
 from unforge.core.files import InputFile
 from unforge.core.operation import operation
 from unforge.evidence.context import Context
-from unforge.evidence.coverage import Coverage
+from unforge.evidence.coverage import COMPLETE, Coverage
 from unforge.targets.native.formats.companions import Headers
 from unforge.targets.native.formats.elf.file import ElfFile
 from unforge.targets.native.formats.pe.file import PeFile
@@ -70,6 +70,14 @@ def _layout(ref: ProgramRef, headers: Headers) -> Layout:
             source.note(issue)
         return reader(ref)
 
+    got = read("got", partial(from_program, _slots))
+    plt = read("plt", partial(from_program, _stubs))
+    if not headers.sections:
+        doubt = ["With no section headers to bound the table, entries may be missing."]
+        if availability["got"] == COMPLETE:
+            got, availability["got"] = rows_as_read(got or [], doubt)
+        if availability["plt"] == COMPLETE:
+            plt, availability["plt"] = rows_as_read(plt or [], doubt)
     return Layout(
         format=format_of(headers),
         machine=headers.machine_name,
@@ -84,8 +92,8 @@ def _layout(ref: ProgramRef, headers: Headers) -> Layout:
         segments=read("segments", tables.segments),
         symbols=read("symbols", tables.symbols),
         relocations=read("relocations", tables.relocations),
-        got=read("got", partial(from_program, _slots)),
-        plt=read("plt", partial(from_program, _stubs)),
+        got=got,
+        plt=plt,
         issues=source.issues,
         availability=availability,
     )
@@ -129,5 +137,6 @@ def _stubs(ref: ProgramRef) -> list[model.StubRow]:
     return [
         model.StubRow(hex(stub.address), stub.name, _hex(stub.slot), _hex(stub.target))
         for address in program.stub_addresses
-        if (stub := program.stub_at(address)) and stub.slot is not None
+        if (passage := program.passage_at(address)) and passage[2] is not None  # not a veneer
+        if (stub := program.stub_at(address))
     ]
