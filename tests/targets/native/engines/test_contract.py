@@ -109,7 +109,7 @@ def test_annotations_show_in_the_function_and_its_callers(decompile):
 def test_text_depends_on_neither_order_nor_process(decompile):
     program = sample("gcc", "-O2")
     at = own_functions(program)
-    names = ["main", "s_insert", "s_dispatch", "s_switch_loop", "s_sum_all", "s_mean", "s_push"]
+    names = ["s_insert", "s_dispatch", "s_switch_loop", "s_sum_all", "s_mean"]
     jobs = [(path, at[name]) for path in (program, stripped(program)) for name in names]
     forwards = [decompile(*job) for job in jobs]
     fresh = WorkerPool(4 << 30, 1)

@@ -149,8 +149,7 @@ class AddressSpace:
     @cached_property
     def is_go(self) -> bool:
         return any(
-            symbol.name == "runtime.goexit" or symbol.origin == "go"
-            for symbol in self.program.image.symbols
+            symbol.name.startswith("runtime.goexit") for symbol in self.program.image.symbols
         )
 
     @cached_property
