@@ -5,6 +5,7 @@ import msgspec
 import pytest
 
 import unforge
+from tests.fixtures.records import refusal
 from unforge import catalog
 from unforge.core.operation import operation as declare
 from unforge.core.settings import Settings
@@ -68,3 +69,15 @@ def test_python_exports_three_names():
         "Session",
         "UnforgeError",
     ]
+
+
+@pytest.mark.parametrize(
+    ("name", "argument"),
+    [
+        ("record_unknown", "question"),
+        ("list_evidence", "subject"),
+        ("import_evidence_bundle", "path"),
+    ],
+)
+def test_text_that_is_not_unicode_is_a_bad_request(session, name, argument):
+    assert refusal(session.call, name, **{argument: "caf\ud800"}).code == "invalid_request"

@@ -186,3 +186,33 @@ def test_every_form_of_source_gives_the_same_id(session, cli, tmp_path):
     ids = {session.call("inspect_analysis_view", source=each).evidence_id for each in sources}
     elsewhere = cli("inspect-analysis-view", plain, "--json", "--home", tmp_path / "other")
     assert ids == {json.loads(elsewhere.stdout)["evidence_id"]}
+
+
+@pytest.fixture(scope="module")
+def classes(warm):
+    methods = [
+        {"address": "0x10", "name": "f"},
+        {"address": "0x20", "name": "g", "inherited": True},
+    ]
+    rows = [{"name": "A", "methods": methods[:1]}, {"name": "B", "methods": methods[1:]}]
+    return stored(warm, {"classes": rows}, operation="list_classes")
+
+
+def test_a_field_left_out_of_a_row_has_its_default(warm, classes):
+    own = view(warm, classes, collection="classes", where={"methods.inherited": False})
+    assert indices(own) == [0]
+    rows = view(warm, classes, collection="classes", fields=["methods.inherited"])["rows"]
+    assert [row["methods.inherited"] for row in rows] == [[False], [True]]
+
+
+@pytest.mark.parametrize("field", ["methods.nmae", "name.first", "mehtods.name"])
+def test_a_misspelt_inner_field_is_refused(warm, classes, field):
+    error = refusal(view, warm, classes, collection="classes", where={field: "f"})
+    assert error.code == "invalid_request" and field in error.message
+
+
+@pytest.mark.parametrize(
+    "where", [{"address": 4103}, {"to": "7"}, {"to": "0x7"}, {"to": {"pattern": "^7$"}}]
+)
+def test_a_number_matches_however_it_is_spelt(warm, source, where):
+    assert indices(view(warm, source, collection="rows", where=where)) == [7]

@@ -4,6 +4,7 @@ import codecs
 import errno
 import hashlib
 import os
+import re
 import stat
 from collections.abc import Iterable
 from functools import lru_cache
@@ -13,6 +14,9 @@ from unforge.core import limits
 from unforge.core.errors import UnforgeError
 
 type _Stamp = tuple[int, int, int, int, int]
+
+# The other surrogates stand for the bytes of a name that is not UTF-8.
+_NEVER_IN_A_PATH = re.compile(r"[\0\ud800-\udc7f\udd00-\udfff]")
 
 
 class InputFile:
@@ -53,7 +57,7 @@ class InputFile:
 
 def user_path(typed: str | os.PathLike[str]) -> Path:
     text = os.fspath(typed)
-    if not text or "\0" in text:
+    if not text or _NEVER_IN_A_PATH.search(text):
         raise UnforgeError("invalid_request", f"{text!r} is not a path.", "Name a file.")
     return Path(os.path.expanduser(text)).absolute()  # noqa: PTH111 (Path's raises on ~nobody)
 

@@ -53,8 +53,19 @@ def bind_arguments(
     }
     hint = f"The arguments of {operation.name} are: {', '.join(known) or 'none'}."
     arguments = convert(cleaned, operation.arguments_type, hint, decode)
-    parameters = plain(msgspec.to_builtins(arguments, enc_hook=encode, str_keys=True))
-    return BoundArguments(msgspec.structs.asdict(arguments), parameters, files)
+    parameters = msgspec.to_builtins(arguments, enc_hook=encode, str_keys=True)
+    for name in sorted(parameters.keys() - {"path"}):  # a file's name may be in any encoding
+        _require_unicode(name, parameters[name])
+    return BoundArguments(msgspec.structs.asdict(arguments), plain(parameters), files)
+
+
+def _require_unicode(name: str, value: object) -> None:
+    try:
+        msgspec.json.encode(value)
+    except UnicodeEncodeError:
+        raise UnforgeError(
+            "invalid_request", f"The text in `{name}` is not valid Unicode.", "Give it as UTF-8."
+        ) from None
 
 
 def convert[T](

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from unforge.core.errors import UnforgeError
+from unforge.evidence.canonical import plain
 from unforge.evidence.context import Context
 from unforge.evidence.coverage import Coverage
 from unforge.evidence.retained import Chunked, StoredRecord, length_of
@@ -39,35 +40,66 @@ class Collection:
         for index, item in enumerate(self.source.scan(self.content or [])):
             yield _row(index, item)
 
-    def require_fields(self, context: Context, wanted: list[str]) -> None:
-        """Refuse a misspelt field, which would otherwise look like a search that found nothing."""
-        unseen = {field.partition(".")[0] for field in wanted} - {"source_index"}
-        if not unseen:
-            return
-        known: dict[str, Any] = {}
-        for position, row in enumerate(self.scan()):
-            known |= row
-            if position == 0 and not unseen <= known.keys():
-                known |= dict.fromkeys(self._declared_fields(context))
-            if unseen <= known.keys():
+    def checked_fields(self, context: Context, wanted: list[str]) -> dict[str, Any]:
+        """For each dotted field, the value that it has in a row that leaves it out.
+
+        A misspelt field is refused, as it would look like a search that found nothing.
+        """
+        defaults = {}
+        for field in wanted:
+            *outer, last = field.split(".")
+            declared = self._declared_fields(context, outer)
+            if last not in declared and field != "source_index":
+                self._require_in_a_row(field, list(declared))
+            defaults[field] = declared.get(last)
+        return defaults
+
+    def _require_in_a_row(self, field: str, declared: list[str]) -> None:
+        path, known = field.split("."), dict[str, Any]()
+        for row in self.scan():
+            for depth, key in enumerate(path):
+                holders = [each for each in values_at(row, path[:depth]) if isinstance(each, dict)]
+                if not any(key in holder for holder in holders):
+                    for name in (name for holder in holders for name in holder):
+                        known[".".join([*path[:depth], name])] = None
+                    break
+            else:
                 return
-        if known:
+        known |= {".".join([*path[:-1], name]): None for name in declared}
+        if self.total:
             raise UnforgeError(
                 "invalid_request",
-                f"The rows of {self.name} have no field {min(unseen - known.keys())[:80]!r}.",
-                f"Their fields are: {', '.join(list(known)[:40])}.",
+                f"The rows of {self.name} have no field {field[:80]!r}.",
+                f"Their fields are: {', '.join(list(known or self.rows(0, 1)[0])[:40])}.",
             )
 
-    def _declared_fields(self, context: Context) -> list[str]:
-        """A row may leave out a field that has its default value."""
+    def _declared_fields(self, context: Context, outer: list[str]) -> dict[str, Any]:
+        """With their defaults: a row may leave out a field that has its default value."""
         producer = context.operation(self.source.outline.operation)
         if producer is None:
-            return []
+            return {}
         shape = _inside(msgspec.inspect.type_info(producer.result_type))
-        for key in self.name.split("."):
+        for key in [*self.name.split("."), *outer]:
             fields = {field.encode_name: field.type for field in getattr(shape, "fields", ())}
             shape = shape if key.isdecimal() else _inside(fields.get(key))
-        return [field.encode_name for field in getattr(shape, "fields", ())]
+        return {field.encode_name: _default_of(field) for field in getattr(shape, "fields", ())}
+
+
+def values_at(value: Any, path: list[str], default: Any = None) -> list[Any]:
+    """All that a dotted field holds, with each list on the way spread out."""
+    if isinstance(value, list):
+        return [found for item in value for found in values_at(item, path, default)]
+    if not path:
+        return [value]
+    if not isinstance(value, dict):
+        return [None]
+    return values_at(value.get(path[0], None if path[1:] else default), path[1:], default)
+
+
+def _default_of(field: msgspec.inspect.Field) -> Any:
+    if field.default_factory is not msgspec.NODEFAULT:
+        return plain(field.default_factory())
+    return None if field.default is msgspec.NODEFAULT else plain(field.default)
 
 
 def open_collection(source: StoredRecord, name: str) -> Collection:

@@ -59,9 +59,9 @@ def page(context: Context, source: Source, request: PageRequest) -> Page:
     collection = open_collection(source, request.collection)
     rows, coverage = None, PageCoverage("unavailable", None, None, exhausted=False)
     if collection.content is not None:
-        collection.require_fields(context, [*request.where, *(request.fields or ())])
-        selected, total = _select(context, collection, request)
-        rows = [project(row, request.fields) for row in selected]
+        defaults = collection.checked_fields(context, [*request.where, *(request.fields or ())])
+        selected, total = _select(context, collection, request, defaults)
+        rows = [project(row, request.fields, defaults) for row in selected]
         following = request.offset + len(rows)
         exhausted = following >= total
         status: Literal["complete", "partial"] = "complete" if len(rows) == total else "partial"
@@ -114,12 +114,12 @@ def selection(**conditions: object) -> dict[str, Any]:
 
 
 def _select(
-    context: Context, collection: Collection, request: PageRequest
+    context: Context, collection: Collection, request: PageRequest, defaults: dict[str, Any]
 ) -> tuple[list[Row], int]:
     start, stop = request.offset, request.offset + request.limit
     if not request.where:
         return collection.rows(start, stop), collection.total
-    selects = row_filter(request.where)
+    selects = row_filter(request.where, defaults)
     rows, total = [], 0
     for row in collection.scan():
         if row["source_index"] % 4096 == 0:

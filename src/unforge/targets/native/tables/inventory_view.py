@@ -33,11 +33,14 @@ def inventory_view(context: Context, source: Source, request: InventoryRequest) 
     if request.fields is None or whole.rows is None:
         return whole
     stored = [value if field == "value" else field for field in request.fields]
-    open_collection(source, collection).require_fields(context, stored)
+    defaults = open_collection(source, collection).checked_fields(context, stored)
     kept = ["source_index", "address", *["encoding"] * ("value" in request.fields)]
     rows = [
         {key: row[key] for key in kept if key in row}
-        | {field: row.get(key) for field, key in zip(request.fields, stored, strict=True)}
+        | {
+            field: row.get(key, defaults[key])
+            for field, key in zip(request.fields, stored, strict=True)
+        }
         for row in whole.rows
     ]
     return msgspec.structs.replace(whole, rows=rows)
