@@ -152,3 +152,34 @@ def test_racing_annotations_all_survive(session, program):
     with ThreadPoolExecutor(4) as threads:
         list(threads.map(rename, names))
     assert all(f"new_{name}" in exported(session, program) for name in names)
+
+
+@pytest.fixture(scope="module")
+def linked():
+    """Two files that each have a static `helper`, and an import."""
+    unit = "static int helper(int n) { return n + %d; }\n"
+    other = build(unit % 1 + "int one(int n) { return helper(n); }", "gcc", "-c", "-fPIC")
+    source = (
+        unit % 2 + "int table[4]; long outside(); long two(int n) { return outside(helper(n)); }"
+    )
+    return build(source, "gcc", str(other), "-shared", "-fPIC")
+
+
+@pytest.mark.parametrize(
+    ("edit", "complaint"),
+    [
+        ({"target": "helper", "name": "mine"}, "names 2 things"),
+        ({"target": "tabel", "name": "mine"}, "Near matches: table"),
+        ({"target": "two", "name": "outside"}, "an import"),
+        ({"target": "outside", "name": "mine"}, "stub"),
+        ({"target": "two", "function": True, "size": 1 << 30}, "code ends"),
+    ],
+)
+def test_an_edit_that_would_mislead_is_refused(warm, linked, edit, complaint):
+    assert complaint in refusal(warm.call, "annotate", path=linked, **edit).message
+
+
+def test_an_import_takes_a_prototype_by_its_name(session, linked):
+    prototype = "struct box *outside(int n)"
+    session.call("annotate", path=linked, target="outside", prototype=prototype, declarations=BOX)
+    assert "box *" in pseudocode(session, linked, "two")

@@ -63,7 +63,7 @@ def test_prototypes_and_the_types_of_globals():
     assert c_text.checked_global("char *names[2];", types) == ("char *names[2]", "names")
     for bad in ("int x", "int f(box_t)", "int f(struct other b)", "int f(); int g()"):
         assert refusal(c_text.checked_prototype, bad, types).code == "invalid_request"
-    for bad in ("mystery", "int, int", "int) ; int g(int", ""):
+    for bad in ("mystery", "void", "int[N]", "int, int", "int) ; int g(int", ""):
         assert refusal(c_text.checked_global, bad, types).code == "invalid_request"
 
 
@@ -78,3 +78,38 @@ def test_any_text_is_accepted_or_refused_in_words(text):
             assert check(text, {}) is not None
         except UnforgeError as error:
             assert error.code == "invalid_request"
+
+
+def test_a_header_may_have_a_guard_and_a_wrapper_for_cpp():
+    header = (
+        "/* boxes */\n#ifndef BOX_H\n#define BOX_H\n"
+        '#ifdef __cplusplus\nextern "C" {\n#endif\n%s\n#ifdef __cplusplus\n}\n#endif\n'
+        "#endif /* BOX_H */\n"
+    )
+    assert list(c_text.split_types(header % "struct box { int w; };", {})) == ["struct box"]
+    assert "line 7" in refusal(c_text.split_types, header % "struct b { oops w; };", {}).message
+    assert "#if" in refusal(c_text.split_types, header % "#if 0\n#endif", {}).message
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "struct a { int x; int x; };",
+        "struct a { int x[LENGTH]; };",
+        "struct a { int x[-1]; };",
+        "struct a { long long long x; };",
+        "struct a { unsigned float x; };",
+        "struct a { void x; };",
+        "enum e { A = B };",
+        "enum e { A = 2, B = A + 1 }; struct a { char x[B]; long unsigned int y : A; void *p; };",
+        "typedef enum { N = 3 } n_t; typedef short unsigned row[N]; typedef long double big;",
+        "typedef void nothing; struct a { signed s; signed char c; unsigned long long int u; };",
+    ],
+)
+def test_declarations_are_accepted_exactly_when_gcc_accepts_them(text):
+    command = [require("gcc"), "-fsyntax-only", "-xc", "-"]
+    valid = subprocess.run(command, input=text, text=True, capture_output=True).returncode == 0
+    if valid:
+        assert c_text.in_dependency_order(c_text.split_types(text, {}))
+    else:
+        refusal(lambda: c_text.in_dependency_order(c_text.split_types(text, {})))

@@ -1,6 +1,7 @@
 """Checking the C that users write: types, prototypes and the types of globals."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
@@ -24,6 +25,19 @@ _COMMENT_OR_LITERAL = re.compile(
     r"""//[^\n]*|/\*.*?\*/|("(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*')""", re.DOTALL
 )
 _HARMLESS_DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(?:include|pragma[ \t]+once)\b.*", re.MULTILINE)
+_INCLUDE_GUARD = re.compile(
+    r"\A\s*#[ \t]*(?:ifndef[ \t]+|if[ \t]+![ \t]*defined[ \t(]+)(\w+)[ \t)]*\n"
+    r"\s*#[ \t]*define[ \t]+\1\b(?:[ \t]+1)?(.*)#[ \t]*endif\s*\Z",
+    re.DOTALL,
+)
+_ONLY_FOR_CPP = re.compile(
+    r'#[ \t]*if(?:def|[ \t]+defined)[ \t(]+__cplusplus[ \t)]*\s+(?:extern\s*"C"\s*\{|\})'
+    r"\s*#[ \t]*endif"
+)
+_BASIC_TYPE = re.compile(  # its words in alphabetical order
+    r"(char|(int )?(short|long|long long)|int)( (un)?signed)?|(un)?signed"
+    r"|(_Complex )?(float|double|double long)|__int128( (un)?signed)?|\w+"
+)
 _TAGS = {c_ast.Struct: "struct", c_ast.Union: "union", c_ast.Enum: "enum"}
 
 
@@ -88,6 +102,7 @@ def checked_global(text: str, types: dict[str, str], unnamed: str = "value") -> 
         innermost = innermost.type
     innermost.declname = parameter.name or unnamed
     declared = c_ast.Decl(innermost.declname, [], [], [], [], parameter.type, None, None)
+    _checked_needs(declared, types, "The type")
     return _spelled(declared).removesuffix(";"), innermost.declname
 
 
@@ -104,6 +119,10 @@ def _declaration(text: str, types: dict[str, str], what: str) -> Any:
 
 def _parse(text: str, known: dict[str, str], what: str) -> list[Any]:
     text = _HARMLESS_DIRECTIVE.sub("", _without_comments(text))
+    # What goes leaves its line ends, so that a complaint names the right line.
+    text = _ONLY_FOR_CPP.sub(lambda m: "\n" * m[0].count("\n"), text)
+    if guarded := _INCLUDE_GUARD.match(text):
+        text = "\n" * text.count("\n", 0, guarded.start(2)) + guarded[2]
     if found := re.search(r"^[ \t]*#.*|\b__attribute__\b|\b__declspec\b", text, re.MULTILINE):
         raise _refusal(
             f"{what} holds `{found[0].strip()[:60]}`, which annotations do not interpret.",
@@ -154,7 +173,12 @@ def _checked_needs(node: Any, types: dict[str, str], what: str) -> set[str]:
     needs = set()
     pointed = {id(each.type) for each in _walk(node) if isinstance(each, c_ast.PtrDecl)}
     aliased = id(node.type) if isinstance(node, c_ast.Typedef) else None
+    own = {each.name for each in _walk(node) if isinstance(each, c_ast.Enumerator)}
     for each in _walk(node):
+        if fault := _fault(each):
+            raise _refusal(f"{what} {fault}.", "Correct it.")
+        if not isinstance(node.type, c_ast.FuncDecl):  # a parameter may give another's length
+            needs |= {_enum_of(name, types, what) for name in _constants_used(each) - own}
         inner = each.type if isinstance(each, c_ast.TypeDecl) else None
         if isinstance(inner, c_ast.IdentifierType):
             needs |= {name for name in inner.names if name in types}
@@ -165,6 +189,40 @@ def _checked_needs(node: Any, types: dict[str, str], what: str) -> set[str]:
                     raise _refusal(f"{what} uses {tag}, which is not defined.", _DECLARE_IT)
                 needs.add(tag)
     return needs
+
+
+def _fault(node: Any) -> str | None:
+    """What the parser lets through and a compiler would not."""
+    match node:
+        case c_ast.IdentifierType() if not _BASIC_TYPE.fullmatch(" ".join(sorted(node.names))):
+            return f"uses `{' '.join(node.names)}`, which is no type"
+        case c_ast.ArrayDecl(dim=c_ast.UnaryOp(op="-", expr=c_ast.Constant())):
+            return "has an array of negative length"
+        case c_ast.ArrayDecl() | c_ast.Decl() if _is_void(node.type):
+            return "holds a void where a value is needed"
+        case c_ast.Struct() | c_ast.Union():
+            names = Counter(filter(None, (getattr(m, "name", None) for m in node.decls or ())))
+            return next((f"has two members named {n}" for n in names if names[n] > 1), None)
+    return None
+
+
+def _is_void(shape: Any) -> bool:
+    return isinstance(shape, c_ast.TypeDecl) and getattr(shape.type, "names", ()) == ["void"]
+
+
+def _constants_used(node: Any) -> set[str]:
+    """The names in an array's length, a bit field's width or an enumerator's value."""
+    value = node.value if isinstance(node, c_ast.Enumerator) else None
+    value = value or getattr(node, "dim", None) or getattr(node, "bitsize", None)
+    return {each.name for each in _walk(value) if isinstance(each, c_ast.ID)} if value else set()
+
+
+def _enum_of(constant: str, types: dict[str, str], what: str) -> str:
+    member = re.compile(rf"\benum\b[^{{;]*\{{(?:[^}}]*,)?\s*{re.escape(constant)}\s*[=,}}]")
+    for name, text in types.items():
+        if member.search(text):
+            return name
+    raise _refusal(f"{what} uses the unknown constant {constant}.", "Write its value instead.")
 
 
 def _value_alias(member: Any) -> str | None:

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from unforge.core.addresses import address_or_none
 from unforge.core.errors import UnforgeError
 from unforge.targets.native.annotations.model import Annotations, Edit
+from unforge.targets.native.code.subjects import locate
 
 if TYPE_CHECKING:
     from unforge.targets.native.program import Program
@@ -78,10 +78,11 @@ def _plan_edit(program: "Program", edit: Edit, types: dict[str, str], change: Ch
     procedure = program.procedure_at(address)
     defines = edit.function or (edit.size is not None and edit.function is None)
     if defines:
-        if not any(
-            s.executable and 0 <= address - s.address < s.size for s in program.image.segments
-        ):
+        segment = program.memory.segment_at(address)
+        if segment is None or not segment.executable:
             raise _refusal(f"{address:#x} is not in executable memory.", "Check the address.")
+        if address + (edit.size or 0) > (end := segment.address + segment.size):
+            raise _refusal(f"The code ends at {end:#x}, within that size.", "Check the size.")
         change.put("functions", address, edit.size or 0)
     elif edit.function is False:
         change.put("functions", address, None)
@@ -90,11 +91,8 @@ def _plan_edit(program: "Program", edit: Edit, types: dict[str, str], change: Ch
             f"{address:#x} lies inside {procedure.name}, which starts at {procedure.address:#x}.",
             "Annotate that address, or set `function` to start a new function here.",
         )
-    callable_here = (
-        defines
-        or bool(program.stub_at(address))
-        or (procedure is not None and procedure.address == address)
-    )
+    stub = None if defines else program.stub_at(address)
+    callable_here = defines or stub or (procedure is not None and procedure.address == address)
 
     name = edit.name
     if edit.prototype:
@@ -105,7 +103,7 @@ def _plan_edit(program: "Program", edit: Edit, types: dict[str, str], change: Ch
             )
         text, declared = c_text.checked_prototype(edit.prototype, types)
         change.put("prototypes", address, text)
-        name = _named_by_declaration(program, address, name, declared)
+        name = name if stub else _named_by_declaration(program, address, name, declared)
     if edit.type:
         if callable_here:
             raise _refusal(f"{address:#x} is a function.", "Give it a `prototype` instead.")
@@ -115,6 +113,11 @@ def _plan_edit(program: "Program", edit: Edit, types: dict[str, str], change: Ch
     for table, value in (("prototypes", edit.prototype), ("globals", edit.type), ("names", name)):
         if value == "":
             change.put(table, address, None)
+    if name and stub and stub.name != program.label(address):
+        raise _refusal(
+            f"{address:#x} is a stub, which bears the name of {stub.name}.",
+            "Rename the function that it leads to, or give an import a comment.",
+        )
     if name:
         change.put("names", address, _checked_name(name, address))
     if edit.comment is not None:
@@ -130,20 +133,16 @@ def _named_by_declaration(
 
 
 def _address_of(program: "Program", target: str) -> int:
-    address = None if target.lower().startswith("0x") else program.address_of(target)
-    if address is None and (generated := _GENERATED_NAME.fullmatch(target)):
-        address = int(generated[1], 16)
-    if address is None:
-        address = address_or_none(target)
-    if address is None:
-        return program.find_procedure(target)[0].address  # by demangled name, or near matches
-    if not any(0 <= address - each.address < each.size for each in program.image.segments):
-        raise UnforgeError(
-            "not_found",
-            f"{target} is neither a name nor a mapped address in this program.",
-            "Use a link-time address, or a name from list_procedures or list_names.",
-        )
-    return address
+    address = locate(program, target)
+    if target.lower().startswith("0x") or not program.memory.is_slot(address):
+        return address
+    # An import's name leads to its slot, but calls are known by the stub that they go through.
+    if stubs := program.stubs_to(address):
+        return stubs[0]
+    raise _refusal(
+        f"{target} is imported through the slot at {address:#x}, and has no stub to annotate.",
+        "Comment on the slot's address, or on the calls.",
+    )
 
 
 def _checked_name(name: str, address: int) -> str:
@@ -160,6 +159,10 @@ def _checked_name(name: str, address: int) -> str:
 
 
 def _check_names_are_unique(program: "Program", change: Change, after: Annotations) -> None:
+    imported = {entry.name for entry in program.image.imports}
+    for address, name in change.tables.get("names", {}).items():
+        if name in imported and name != program.symbol_names.get(address):
+            raise _refusal(f"{name} already names an import.", "Choose another name.")
     owners: dict[str, int] = {}
     for address, name in after.names.items():
         other: int | None = owners.setdefault(name, address)
