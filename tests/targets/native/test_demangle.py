@@ -43,6 +43,14 @@ def test_other_names_are_left_alone(name):
     assert demangle(name) is None
 
 
+def test_a_name_that_doubles_at_each_step_stays_mangled():
+    def nested(digits):
+        return "_Z1f1AIiE" + "".join(f"S_IS{digit}_S{digit}_E" for digit in digits)
+
+    assert demangle(nested("0")) == "f(A<int>, A<A<int>, A<int>>)"
+    assert demangle(nested("0123456789ABCDEFGHIJKLMN")) is None
+
+
 @given(st.sampled_from(["_Z", "_ZN", "_RNv", "?"]), st.text("NEIvPKSt_0123$@?Aabh.", max_size=40))
 def test_any_name_gives_text_or_none(prefix, rest):
     readable = demangle(prefix + rest)

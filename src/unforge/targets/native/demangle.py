@@ -6,12 +6,15 @@ _RUST_LEGACY = re.compile(r"(.*)::h[0-9a-f]{16}(?: \(\..*\))?")
 _RUST_ESCAPE = re.compile(r"\$(SP|BP|RF|LT|GT|LP|RP|C|u[0-9a-f]{2,4})\$")
 _RUST_SIGNS = dict(zip(("SP", "BP", "RF", "LT", "GT", "LP", "RP", "C"), "@*&<>(),", strict=True))
 # The demangler recurses, and back references can make its output grow exponentially.
-_LONGEST_NAME = 4096
+_LONGEST_NAME, _LONGEST_EXPANSION = 4096, 10_000_000
+_SUBSTITUTION = re.compile(r"S([0-9A-Z]{1,2})_")
 
 
 def demangle(name: str) -> str | None:
     """The name as its source spells it, or None if it is not mangled."""
     if not name.startswith(("_Z", "_R", "?")) or len(name) > _LONGEST_NAME or not name.isascii():
+        return None
+    if name.startswith("_Z") and _most_expansion(name) > _LONGEST_EXPANSION:
         return None
     import pydemumble
 
@@ -42,6 +45,16 @@ def qualified_name(signature: str) -> str:
         if not depth and character in " *&":
             start = index + 1
     return text[start:]
+
+
+def _most_expansion(name: str) -> int:
+    """What a back reference stands for is no longer than all that came before its first use."""
+    total, sizes = len(name), list[int]()
+    for digits in _SUBSTITUTION.findall(name):
+        index = int(digits, 36)
+        sizes += [total] * (index + 1 - len(sizes))
+        total += sizes[index]
+    return total
 
 
 def _character(code: str) -> str:

@@ -123,5 +123,6 @@ def test_a_stripped_go_program_keeps_its_names(platform, tmp_path):
     command[2:4] = ["-ldflags=-s", "-o", "bare"]
     subprocess.run(command, cwd=tmp_path, env=os.environ | chosen, check=True)
     image = image_of(tmp_path / "bare")
-    found = {(s.name, s.address) for s in image.symbols if s.name.startswith("main.")}
+    functions = [symbol for symbol in image.symbols if symbol.kind == "function"]
+    found = {(s.name, s.address) for s in functions if s.name.startswith("main.")}
     assert len(expected) == 2 and found == expected and image.issues == []

@@ -3,10 +3,12 @@
 import struct
 import zlib
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 from unforge.core.errors import UnforgeError
+from unforge.core.files import InputFile
 from unforge.targets.native.formats.elf.file import ElfFile
 from unforge.targets.native.formats.macho.file import MachOFile
 from unforge.targets.native.formats.pe.file import PeFile
@@ -70,7 +72,14 @@ def _fits(program: Headers, source: Source) -> bool:
     if program.build_id:
         return ElfFile(source).build_id == program.build_id
     link = program.section(".gnu_debuglink")
-    checksum = 0
-    for offset in range(0, source.size, 1 << 20):
-        checksum = zlib.crc32(source.read(offset, 1 << 20), checksum)
+    checksum = _checksum(InputFile.open(source.path))
     return link is not None and program.content(link)[-4:] == checksum.to_bytes(4, program.endian)
+
+
+@lru_cache(maxsize=16)  # a batch asks again for every function
+def _checksum(file: InputFile) -> int:
+    checksum = 0
+    with file.path.open("rb") as stream:
+        while block := stream.read(1 << 20):
+            checksum = zlib.crc32(block, checksum)
+    return checksum

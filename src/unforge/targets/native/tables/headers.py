@@ -6,7 +6,7 @@ from pathlib import Path
 
 from unforge.core.files import InputFile
 from unforge.evidence.context import Context
-from unforge.evidence.coverage import COMPLETE, Coverage
+from unforge.evidence.coverage import Coverage, coverage_given
 from unforge.targets.native import formats
 from unforge.targets.native.formats.companions import Headers
 from unforge.targets.native.formats.elf.file import ElfFile
@@ -42,7 +42,7 @@ def format_of(headers: Headers) -> Format:
 
 def rows_as_read[T](rows: list[T], issues: list[str]) -> tuple[list[T] | None, Coverage]:
     """A table and its coverage. An empty table of a damaged file is unknown, not empty."""
-    if not issues:
-        return rows, COMPLETE
-    reason = " ".join(issues[:3])
-    return (rows, Coverage("partial", reason)) if rows else (None, Coverage("unavailable", reason))
+    coverage = coverage_given(issues)
+    if issues and not rows:
+        return None, Coverage("unavailable", coverage.reason)
+    return rows, coverage
