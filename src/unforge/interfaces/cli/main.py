@@ -16,6 +16,7 @@ from unforge.interfaces.cli.native_verbs import decompile
 from unforge.interfaces.cli.parsing import UsageError
 from unforge.interfaces.cli.running import operation_command
 from unforge.interfaces.cli.terminal import bold, note, print_json
+from unforge.interfaces.cli.verify_verb import verify
 
 type _Command = Callable[[Sequence[str]], int]
 
@@ -31,6 +32,7 @@ _VERBS: dict[str, tuple[str, str, _Command]] = {
         "Show its C, assembly, callers, callees and data",
         partial(operation_command, "function", "analyze_function"),
     ),
+    "verify": ("FILE FUNCTION SOURCE", "Test source against a function by running both", verify),
     "annotate": (
         "FILE TARGET",
         "Name, type or comment on a function or global",

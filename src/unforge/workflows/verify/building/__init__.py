@@ -1,0 +1,1 @@
+"""From a candidate's text to code and types that fit into the original's image."""

@@ -1,0 +1,215 @@
+"""Links one function of a candidate, and what it needs, into the original's address space."""
+
+from dataclasses import dataclass, field
+
+from unforge.targets.native.code.model import Procedure
+from unforge.workflows.verify.building.names import Names, plain_name
+from unforge.workflows.verify.building.objects import ObjectFile, ObjectSection, ObjectSymbol
+from unforge.workflows.verify.building.relocations import Site, relocate
+from unforge.workflows.verify.emulation.machine import Side
+from unforge.workflows.verify.emulation.space import EXECUTE, READ, WRITE, Region, Space
+from unforge.workflows.verify.library.dispatch import is_known
+from unforge.workflows.verify.model import Undecided
+
+_LARGEST_BYTES = 32 << 20
+_RUNTIME_VTABLES = "_ZTVN10__cxxabiv1"
+
+
+@dataclass
+class Linked:
+    side: Side
+    variables: dict[int, str] = field(
+        default_factory=dict
+    )  # the original's, by the candidate's names
+    outside: dict[str, str] = field(default_factory=dict)  # the candidate's name for each import
+    strings: list[bytes] = field(default_factory=list)
+    changed_initially: list[str] = field(default_factory=list)
+    code: tuple[int, int] = (0, 0)  # of the function itself
+
+
+def original_side(space: Space, procedure: Procedure) -> Side:
+    return Side(procedure.address + space.slide | procedure.thumb)
+
+
+def link(
+    space: Space, names: Names, built: ObjectFile, function: ObjectSymbol, procedure: Procedure
+) -> Linked:
+    return _Linker(space, names, built, function, procedure).link()
+
+
+class _Linker:
+    def __init__(
+        self,
+        space: Space,
+        names: Names,
+        built: ObjectFile,
+        function: ObjectSymbol,
+        procedure: Procedure,
+    ) -> None:
+        self._space, self._names, self._built = space, names, built
+        self._function, self._procedure = function, procedure
+        self._sections: dict[int, ObjectSection] = {}  # those that are loaded
+        self._addresses: dict[int, int] = {}  # of each section, be it loaded or the original's
+        self._shared: dict[int, tuple[ObjectSymbol, int] | None] = {}
+        self._externals: dict[str, int | None] = {}
+        forbidden = [(a + space.slide, a + space.slide + size) for a, size in procedure.spans]
+        self._linked = Linked(Side(0, forbidden, procedure.address + space.slide))
+
+    def link(self) -> Linked:
+        self._gather()
+        if missing := sorted(name for name, at in self._externals.items() if at is None):
+            raise Undecided(
+                "unresolved_symbols",
+                f"The original has no {', '.join(missing[:8])}{', ...' * (len(missing) > 8)}. "
+                "Use its name, annotate it, or call it sub_<address> or g_<address>.",
+                unresolved=missing,
+            )
+        regions = [self._lay_out(READ | EXECUTE), self._lay_out(READ), self._lay_out(READ | WRITE)]
+        side, built = self._linked.side, self._built
+        side.entry = self._addresses[self._function.section] + self._function.value
+        self._linked.code = (side.entry & ~1, self._function.size)
+        count = sum(len(built.relocations(index)) for index in self._sections)
+        table, slots = self._space.place("candidate", 8 * count, READ), dict[int, int]()
+
+        def slot(value: int) -> int:
+            offset = slots.setdefault(value, 8 * len(slots))
+            table.data[offset : offset + self._space.word] = self._space.pack(value)
+            return table.start + offset
+
+        for index, section in self._sections.items():
+            address, content = self._addresses[index], bytearray(section.data or b"")
+            for offset, kind, symbol, addend in built.relocations(index):
+                site = Site(content, offset, address + offset, self._value(symbol), addend, slot)
+                relocate(self._space.platform.machine, kind, site)
+            region = next(r for r in regions if r.start <= address < r.end)
+            region.data[address - region.start : address - region.start + len(content)] = content
+            self._describe(index, section, address)
+        self._space.keep(regions[2])
+        return self._linked
+
+    def _gather(self) -> None:
+        waiting = [self._function.section]
+        while waiting:
+            if (index := waiting.pop()) in self._sections:
+                continue
+            section = self._sections[index] = self._built.section(index)
+            held = self._built.defined_in.get(index, [])
+            if section.code and any(symbol.kind == "data" for symbol in held):
+                raise Undecided("refused", "The candidate holds machine code as data.")
+            if section.thread_local:
+                raise Undecided("unsupported_target", "Thread-local variables cannot be linked.")
+            for relocation in self._built.relocations(index):
+                symbol = relocation.symbol
+                if not symbol.section:
+                    if symbol.name and symbol.name not in self._externals:
+                        self._externals[symbol.name] = self._external(symbol)
+                elif self._counterpart(symbol.section) is None:
+                    waiting.append(symbol.section)
+
+    def _external(self, symbol: ObjectSymbol) -> int | None:
+        space, spellings = self._space, self._names.spellings(symbol.name)
+        address = self._names.address(symbol.name)
+        if address is not None and address != self._procedure.address:
+            address = self._original(symbol.name, address)
+        elif address is not None:
+            return self._procedure.address + space.slide | self._procedure.thumb
+        for name in spellings if address is None else ():
+            known = is_known(name) or space.is_variable(name) or name.startswith(_RUNTIME_VTABLES)
+            if known or self._names.is_import(name):
+                self._linked.outside[name] = symbol.name
+                if space.is_variable(name):
+                    self._linked.variables[space.imported(name)] = symbol.name
+                return space.imported(name)
+        return 0 if address is None and symbol.binding == "weak" else address
+
+    def _original(self, name: str, address: int) -> int:
+        program = self._space.program
+        if not program.memory.is_code(address):
+            self._linked.variables[address + self._space.slide] = name
+            return address + self._space.slide
+        stub = program.stub_at(address)
+        if stub and stub.target is None:
+            self._linked.outside[stub.name] = name
+            return self._space.imported(stub.name)
+        address = stub.target if stub and stub.target is not None else address
+        self._linked.outside[program.label(address)] = name
+        owner = program.procedure_at(address)
+        return address + self._space.slide | bool(owner and owner.thumb)
+
+    def _counterpart(self, index: int) -> tuple[ObjectSymbol, int] | None:
+        """What the original has in place of the one function or variable in this section."""
+        if index not in self._shared:
+            held = self._built.defined_in.get(index, [])
+            self._shared[index] = None
+            if index != self._function.section and len({symbol.value for symbol in held}) == 1:
+                found = ((symbol, self._shared_address(symbol)) for symbol in held)
+                self._shared[index] = next(((s, at) for s, at in found if at is not None), None)
+        return self._shared[index]
+
+    def _shared_address(self, symbol: ObjectSymbol) -> int | None:
+        program, section = self._space.program, self._built.section(symbol.section)
+        if symbol.kind == "function":
+            # The original's static and inline functions may have been given other arguments.
+            if symbol.binding != "global":
+                return None
+            address = self._names.address(symbol.name)
+            return None if address is None else self._original(symbol.name, address)
+        if symbol.name.startswith(("_ZTV", "_ZTI")):  # a class is known by these addresses
+            address = self._names.address(symbol.name)
+            return None if address is None else address + self._space.slide
+        find = self._names.static_variable if symbol.binding == "local" else self._names.address
+        address = None if section.strings else find(symbol.name)
+        if address is None or program.memory.is_constant(address):
+            return None  # the candidate's own constants are under test
+        if section.data is not None and not self._starts_alike(symbol, section, address):
+            self._linked.changed_initially.append(symbol.name)
+        return self._original(symbol.name, address)
+
+    def _starts_alike(self, symbol: ObjectSymbol, section: ObjectSection, address: int) -> bool:
+        ours = bytearray((section.data or b"")[symbol.value :][: symbol.size])
+        theirs = bytearray(self._space.program.read(address, symbol.size))
+        word = self._space.word
+        for offset, _, target, addend in self._built.relocations(symbol.section):
+            held = self._built.section(target.section) if target.section else None
+            if held and held.strings and held.data:
+                start = int.from_bytes(ours[offset : offset + word], "little") + (addend or 0)
+                text = held.data[target.value + start :].partition(b"\0")[0] + b"\0"
+                pointer = int.from_bytes(theirs[offset : offset + word], "little")
+                if self._space.program.read(pointer, len(text)) != text:
+                    return False
+            ours[offset : offset + word] = theirs[offset : offset + word]
+        return ours == theirs
+
+    def _lay_out(self, access: int) -> Region:
+        offsets, size = {}, 0
+        for index, section in self._sections.items():
+            if access == READ | EXECUTE * section.code | WRITE * (
+                section.writable and not section.code
+            ):
+                offsets[index] = size = -(-size // section.alignment) * section.alignment
+                size += section.size + 16
+        if size > _LARGEST_BYTES:
+            raise Undecided("budget", f"The candidate's code or data takes {size:,} bytes.")
+        region = self._space.place("candidate", size, access)
+        self._addresses |= {index: region.start + offset for index, offset in offsets.items()}
+        return region
+
+    def _value(self, symbol: ObjectSymbol) -> int:
+        if not symbol.section:
+            return self._externals.get(symbol.name) or 0
+        if shared := self._counterpart(symbol.section):
+            return shared[1] + symbol.value - shared[0].value
+        return self._addresses[symbol.section] + symbol.value
+
+    def _describe(self, index: int, section: ObjectSection, address: int) -> None:
+        side, held = self._linked.side, self._built.defined_in.get(index, [])
+        if section.code:
+            side.functions |= {address + symbol.value & ~1: symbol.name for symbol in held}
+        elif section.writable:
+            side.private[address] = plain_name(held[0].name) if held else section.name
+        else:
+            # Unoptimised gcc pools literals in plain .rodata, with no symbol for any of them.
+            literals = section.strings or not held
+            side.constants[address] = (section.size, literals)
+            if literals and section.data:
+                self._linked.strings += section.data.split(b"\0")

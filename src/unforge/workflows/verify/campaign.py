@@ -1,0 +1,252 @@
+"""Chooses the trials of one check, and sums them up. Budgets count work, never time."""
+
+from bisect import bisect_right
+from collections import Counter, deque
+from dataclasses import dataclass
+
+from unforge.workflows.verify.bench import Bench
+from unforge.workflows.verify.findings import Investigator
+from unforge.workflows.verify.inputs.case import ARGUMENTS, Case
+from unforge.workflows.verify.inputs.generator import STYLES
+from unforge.workflows.verify.inputs.given import Precondition, written_case
+from unforge.workflows.verify.inputs.shapes import Cell
+from unforge.workflows.verify.inputs.steering import Steering
+from unforge.workflows.verify.library.prototypes import SMASHED
+from unforge.workflows.verify.model import Blocks, Counterexample, Options, Undecided
+from unforge.workflows.verify.trials import COMPILER, FAULTS, TOO_LONG, Examiner, Trial
+
+FEWEST_VALID = 50
+_MOST_STEPS = 3_000_000
+_EFFORT = 3  # the work allowed for each trial aimed at
+_EFFORT_IF_UNREACHED = 10
+_SEARCHES_A_FAULT = 3
+_MOST_SEARCHES = 120
+_PADDING = ("nop", "int3", "udf", "xchg", "ud2", "brk")
+
+
+@dataclass
+class _Seed:
+    case: Case
+    cells: list[Cell]
+
+
+class Campaign:
+    def __init__(self, bench: Bench, options: Options) -> None:
+        self.bench, self._options = bench, options
+        self.examiner = Examiner(bench)
+        self._preconditions = [Precondition(text, bench.frame) for text in options.preconditions]
+        bench.values.harvest_integers(n for p in self._preconditions for n in p.constants)
+        self._investigator = Investigator(self.examiner, self._allowed)
+        self._steering = Steering(bench.shapes, bench.values)
+        self.valid = 0
+        self.dropped: Counter[str] = Counter()
+        self.build = bench.rival.build
+        self._seeds: list[_Seed] = []
+        self._aimed: deque[Case] = deque()
+        self._yield = [[1.0, 1.0] for _ in STYLES]  # valid trials and work, by style
+        self._work = self._last_progress = 0.0
+        self._attempts = 0
+        self._searches: Counter[int] = Counter()
+        self._unreached = self._counted_blocks()
+        self._total = len(self._unreached)
+
+    def run(self) -> Counterexample | None:
+        bench = self.bench
+        given = [
+            Case.from_text(case)
+            if isinstance(case, str)
+            else written_case(case, bench.generator.fresh(STYLES[0]), bench.frame, bench.space)
+            for case in self._options.cases
+        ]
+        for case in given:
+            self._register_callbacks(case)
+            if found := self._try(case, shrunk=False):
+                return found
+        while not self._done():
+            if found := self._try(*self._next()):
+                return found
+        self._probe_upper_bits()
+        return None
+
+    @property
+    def blocks(self) -> Blocks:
+        unreached = [hex(address) for address in self._unreached]
+        return Blocks(self._total, self._total - len(unreached), unreached)
+
+    def _done(self) -> bool:
+        trials = self._options.trials
+        if self.examiner.doubts and self._work > trials:
+            return True
+        if self._unreached or self.valid < min(trials, FEWEST_VALID):
+            stalled = self._work - self._last_progress > _EFFORT * trials * 1.5
+            return self._work > _EFFORT_IF_UNREACHED * trials * (1 if stalled else 2) or (
+                stalled and self.valid >= trials
+            )
+        return (
+            self.valid >= trials and not self._aimed
+        ) or self._work > _EFFORT * trials + self._last_progress
+
+    def _next(self) -> tuple[Case, int | None]:
+        bench = self.bench
+        random = bench.values.random
+        draw = random.random()
+        if self._attempts >= len(STYLES):
+            if self._aimed and draw < 0.5:
+                return self._aimed.popleft(), None
+            if self._seeds and draw > 0.6:
+                seed = self._seeds[int(len(self._seeds) * random.random() ** 0.7)]
+                spares = bench.generator.spares
+                return self._steering.varied(
+                    seed.case, seed.cells, spares, bench.frame.declared_bytes
+                ), None
+        weights = [0.03 + valid / work for valid, work in self._yield]
+        style = (
+            self._attempts
+            if self._attempts < len(STYLES)
+            else random.choices(range(len(STYLES)), weights)[0]
+        )
+        return bench.generator.fresh(STYLES[style]), style
+
+    def _allowed(self, case: Case) -> bool:
+        return all(precondition.holds(case) for precondition in self._preconditions)
+
+    def _try(
+        self, case: Case, style: int | None = None, shrunk: bool = True
+    ) -> Counterexample | None:
+        self._attempts += 1
+        if shrunk and not self._allowed(case):
+            self.dropped["a precondition does not hold"] += 1
+            self._work += 0.1
+            return None
+        trial = self.examiner.attempt(case)
+        if trial.difference:
+            if found := self._investigator.counterexample(trial, shrunk):
+                return found
+            trial.dropped, trial.cost = "a difference could not be confirmed", trial.cost + 5
+        self._work += trial.cost * (1 if self.examiner.steps < 100_000 else 2)
+        if style is not None:
+            self._yield[style][0] += trial.valid
+            self._yield[style][1] += trial.cost
+        if trial.dropped:
+            self.dropped[trial.dropped] += 1
+            self._learn_from_drop(trial)
+            return None
+        self.valid += 1
+        if trial.progress:
+            self._note_progress()
+        if trial.progress or self.valid <= 6 or self.valid % (8 if self._unreached else 24) == 0:
+            self._study(trial)
+        return None
+
+    def _study(self, trial: Trial) -> None:
+        """Watch both sides on this case, to learn what they use and to aim at what they compare."""
+        bench, case = self.bench, trial.case
+        if self._work - self._last_progress > 400 and not self._aimed and self._unreached:
+            self._steering.forget()
+        cells: dict[tuple[int, int], Cell] = {}
+        novel = trial.progress
+        for side in (0, 1) if trial.valid else (0,):
+            trace = self.examiner.watch(case, side)
+            self._work += 1 + (len(trace.reads) + len(trace.comparisons)) / 60
+            own = bench.learner.absorb(case, trace, trial.valid, side == 0)
+            cells |= {cell[:2]: cell for cell in own}
+            novel |= trial.valid and self._steering.is_novel(trace)
+            if len(self._aimed) < 300:
+                self._aimed += self._steering.aimed(case, own, trace)
+        if novel:
+            self._seeds.append(_Seed(case, list(cells.values())))
+
+    def _learn_from_drop(self, trial: Trial) -> None:
+        examiner, bench, count = self.examiner, self.bench, self.dropped[trial.dropped or ""]
+        starved = self.valid * 10 < self._attempts
+        if trial.dropped == TOO_LONG and examiner.steps < _MOST_STEPS:
+            stuck = (
+                self._unreached
+                and self._work - self._last_progress > 1500
+                and examiner.steps < 100_000
+            )
+            if (starved and count % 12 == 0) or stuck:
+                examiner.steps *= 10
+        elif (
+            trial.dropped == COMPILER
+            and count >= 8
+            and count > self.valid / 2
+            and self.build == bench.rival.build
+        ):
+            self._switch_build(examiner.excused_by.most_common(1)[0][0])
+        elif trial.dropped == FAULTS and (fault := trial.expected.address) is not None:
+            site = trial.expected.site
+            if (
+                self._searches[site] < _SEARCHES_A_FAULT * (1 + 3 * starved)
+                and self._searches.total() < _MOST_SEARCHES
+            ):
+                self._searches[site] += 1
+                self._work += 6
+                trace = examiner.watch(trial.case, 0, examiner.steps)
+                bench.learner.absorb(trial.case, trace, False)
+                case = bench.generator.completed(trial.case)
+                if bench.learner.find_pointer(case, fault, trace, examiner.run_original):
+                    self._searches[site] -= 1
+                    self._searches[-1] += 1
+                    self._last_progress = self._work
+        if starved and self._attempts % 16 == 0:
+            self._study(trial)
+
+    def _switch_build(self, name: str) -> None:
+        """Most inputs depend on the compiler, so go on with the build that matches."""
+        bench = self.bench
+        index = next(n for n, (known, _) in enumerate(bench.others) if known == name)
+        bench.others[index], bench.candidate = (self.build, bench.candidate), bench.others[index][1]
+        self.build = name
+
+    def _note_progress(self) -> None:
+        bench = self.bench
+        self._last_progress = self._work
+        for machine in (bench.original, bench.candidate):
+            bench.values.harvest_integers(machine.constants)
+        ran = sorted(bench.original.covered)
+        self._unreached = [at for at in self._unreached if not _within(ran, at + bench.space.slide)]
+
+    def _counted_blocks(self) -> list[int]:
+        listing = self.bench.space.program.listing(self.bench.procedure)
+        smashed = [call.site for call in listing.calls if call.name in SMASHED]
+        working = [i.address for i in listing.instructions if not i.mnemonic.startswith(_PADDING)]
+        return [
+            block.address
+            for block in listing.blocks
+            if not any(0 <= site - block.address < block.size for site in smashed)
+            and (
+                block.reached
+                or bisect_right(working, block.address - 1)
+                < bisect_right(working, block.address + block.size - 1)
+            )
+        ]
+
+    def _register_callbacks(self, case: Case) -> None:
+        shapes = self.bench.shapes
+        for at, placed in shapes.survey(case).items():
+            for offset, link in placed.shape.links_in(len(case.blocks[at])):
+                if link.called:
+                    shapes.callback(link, offset // (placed.shape.stride or 1 << 32) % 8)
+
+    def _probe_upper_bits(self) -> None:
+        """Too narrow a length shows only as the original failing on the noise above it."""
+        examiner = self.examiner
+        for spare in self.bench.frame.spares:
+            for seed in self._seeds[:6] if spare.role == "upper" else ():
+                quiet = examiner.without(seed.case, "upper")
+                noisy = quiet.patched(
+                    ARGUMENTS, spare.field.offset, b"\x55" * spare.field.type.size
+                )
+                if (
+                    not examiner.run_original(noisy).finished
+                    and examiner.run_original(quiet).finished
+                ):
+                    reason = f"The original reads {spare.field.name}, so it is too narrow."
+                    return examiner.doubt(Undecided("narrowed_parameter", reason))
+        return None
+
+
+def _within(ranges: list[tuple[int, int]], address: int) -> bool:
+    index = bisect_right(ranges, (address, 1 << 64))
+    return any(address < start + size for start, size in ranges[max(0, index - 8) : index])

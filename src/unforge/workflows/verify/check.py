@@ -1,0 +1,183 @@
+"""The way in for code that already runs in a worker."""
+
+import msgspec
+
+from unforge.evidence.coverage import COMPLETE, Coverage
+from unforge.targets.native.code.model import Procedure
+from unforge.targets.native.program import Program
+from unforge.workflows.verify.abi import REGISTERS
+from unforge.workflows.verify.bench import Bench, Rival
+from unforge.workflows.verify.building.candidate import Candidate, Source
+from unforge.workflows.verify.building.names import is_clone, plain_name
+from unforge.workflows.verify.campaign import FEWEST_VALID, Campaign
+from unforge.workflows.verify.datatypes import Type, declaration
+from unforge.workflows.verify.emulation.space import Space
+from unforge.workflows.verify.inputs.frame import Extension, Frame
+from unforge.workflows.verify.library.dispatch import Library
+from unforge.workflows.verify.model import Build, Options, Trials, Undecided, Verification
+from unforge.workflows.verify.originals import debug_signature, platform_of, producer
+from unforge.workflows.verify.results import ResultRule
+from unforge.workflows.verify.trials import COMPILER
+from unforge.workflows.verify.usage import spills_32_bits
+
+_LEAST_COVERAGE = 0.9
+
+
+def check_candidate(
+    program: Program, procedure: Procedure, source: str, options: Options | None = None
+) -> Verification:
+    """Compile `source`, run it against the function, and say whether they behave alike.
+
+    Whatever is wrong with the candidate is a verdict. `UnforgeError` is raised only for a missing
+    compiler, or for wrong settings, preconditions or cases.
+    """
+    options = options or Options()
+    try:
+        if (
+            is_clone(procedure.name)
+            and options.function is None
+            and plain_name(procedure.name) in source
+        ):
+            raise Undecided(
+                "not_comparable",
+                f"{procedure.name} is a compiler's clone, which may take other arguments.",
+            )
+        platform = platform_of(program)
+        space = Space(program, platform, procedure.address)
+        library = Library(space)
+        text = Source(program, source, options)
+        candidate = Candidate(text, space, procedure)
+        known = known_signature(text, procedure)
+        compiler = text.compiler().name
+        rival = Rival(
+            candidate.linked.side,
+            candidate.signature,
+            candidate,
+            compiler,
+            candidate.other_builds,
+            candidate.linked.strings,
+        )
+        campaign = prepare(space, library, procedure, rival, known, options)
+        if changed := candidate.linked.changed_initially:
+            reason = (
+                f"The candidate starts {', '.join(changed)} with another value than the original."
+            )
+            campaign.examiner.doubt(Undecided("unshared_state", reason))
+        result = conclude(campaign)
+    except Undecided as undecided:
+        return undecided.result(procedure.name, procedure.address)
+    declared = declaration(plain_name(candidate.function.name), candidate.signature)
+    return msgspec.structs.replace(
+        result, build=Build(campaign.build, declared, candidate.source_sha256)
+    )
+
+
+def known_signature(source: Source, procedure: Procedure) -> Type | None:
+    if prototype := source.program.annotations.prototypes.get(procedure.address):
+        try:
+            return source.signature_from(prototype)
+        except Undecided:
+            pass  # it uses a type that only the decompiler knows
+    return debug_signature(source.program, procedure)
+
+
+def prepare(
+    space: Space,
+    library: Library,
+    procedure: Procedure,
+    rival: Rival,
+    known: Type | None,
+    options: Options,
+) -> Campaign:
+    program, platform, signature = space.program, space.platform, rival.signature
+    rule = ResultRule(program, platform, procedure, signature.inner, known and known.inner)
+    frame = Frame(
+        platform,
+        signature,
+        lambda index, place: _upper_bits(space, procedure, signature, known, index, place),
+    )
+    return Campaign(Bench(space, library, procedure, rival, rule, frame, options.seed), options)
+
+
+def _upper_bits(
+    space: Space, procedure: Procedure, signature: Type, known: Type | None, index: int, place: int
+) -> Extension:
+    """What the bits between a char or short and 32 may hold."""
+    program, platform = space.program, space.platform
+    if not platform.callers_may_extend or (platform.is_x86 and producer(program) == "gcc"):
+        return "noise"
+    if known and len(known.fields) == len(signature.fields):
+        ours, theirs = signature.fields[index].type, known.fields[index].type
+        return "noise" if theirs.size > ours.size else "signed" if theirs.signed else "unsigned"
+    names = REGISTERS[platform.machine].integers
+    if (
+        platform.machine == "x86_64"
+        and place < 8 * len(names)
+        and spills_32_bits(program, procedure, names[place // 8])
+    ):
+        return "noise"
+    return "unknown"
+
+
+def conclude(campaign: Campaign) -> Verification:
+    bench = campaign.bench
+    counterexample = campaign.run()
+    blocks, procedure = campaign.blocks, bench.procedure
+    doubt = None if counterexample else _doubt(campaign)
+    tested = f"{campaign.valid} trials, which ran {blocks.run} of {blocks.total} blocks"
+    if counterexample:
+        reason = (
+            f"They differ {counterexample}." if counterexample.arguments else f"{counterexample}."
+        )
+    else:
+        reason = doubt.reason if doubt else f"No difference in {tested}."
+    names = bench.shapes.callback_names
+    return Verification(
+        verdict="differs" if counterexample else "unknown" if doubt else "agrees",
+        reason=reason,
+        cause=doubt.cause if doubt else None,
+        name=procedure.name,
+        address=hex(procedure.address),
+        counterexample=counterexample,
+        return_bits=bench.rule.bits,
+        trials=Trials(campaign.valid, dict(sorted(campaign.dropped.items()))),
+        blocks=blocks,
+        stand_ins=sorted({names.get(name, name) for name in bench.library.stand_ins}),
+        modelled=sorted(bench.library.modelled),
+        notes=_notes(campaign),
+        coverage=COMPLETE if not blocks.unreached else Coverage("partial", f"Tested in {tested}."),
+    )
+
+
+def _doubt(campaign: Campaign) -> Undecided | None:
+    if campaign.examiner.doubts:
+        return next(iter(campaign.examiner.doubts.values()))
+    blocks = campaign.blocks
+    commonest = "".join(f"; most often, {why}" for why, _ in campaign.dropped.most_common(1))
+    if campaign.valid < FEWEST_VALID:
+        return Undecided("too_few_trials", f"Only {campaign.valid} trials were valid{commonest}.")
+    if blocks.run < _LEAST_COVERAGE * blocks.total or not blocks.total:
+        return Undecided(
+            "low_coverage",
+            f"No difference in {campaign.valid} trials, but they ran only {blocks.run} of "
+            f"{blocks.total} blocks. Add cases that reach the rest.",
+        )
+    return campaign.bench.rule.doubt()
+
+
+def _notes(campaign: Campaign) -> list[str]:
+    bench, notes = campaign.bench, []
+    if bench.rule.basis:
+        notes.append(f"The width of the result is the original's, by {bench.rule.basis}.")
+    if count := campaign.dropped[COMPILER]:
+        builds = ", ".join(sorted(campaign.examiner.excused_by))
+        notes.append(
+            f"On {count} inputs, builds of the candidate disagree with each other, as they may "
+            f"where C leaves behaviour open. {builds} matched the original."
+        )
+    if unsure := sorted(name for name, s in bench.library.stand_ins.items() if s.unsure):
+        listed = ", ".join(bench.shapes.callback_names.get(name, name) for name in unsure)
+        notes.append(
+            f"Without a full prototype, some arguments of {listed} may not have been compared."
+        )
+    return notes

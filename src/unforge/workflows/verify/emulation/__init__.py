@@ -1,0 +1,1 @@
+"""The emulated process in which both sides run."""

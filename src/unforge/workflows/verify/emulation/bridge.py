@@ -1,0 +1,128 @@
+"""Carries globals between two builds, whose images may lie at the same addresses."""
+
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy
+
+from unforge.workflows.verify.emulation.outcome import Outcome
+from unforge.workflows.verify.emulation.space import Region, Space
+
+type _Pair = tuple[int, int, int]  # an address in one build, its size, and the other's address
+
+
+class Bridge:
+    def __init__(self, first: Space, other: Space) -> None:
+        self.first, self.other = first, other
+        ours, theirs = _variables(first), _variables(other)
+        pairs = [
+            (*ours[name], theirs[name][0])
+            for name in ours
+            if ours[name][1] == theirs.get(name, (0, 0))[1]
+        ]
+        layout = _writable_sections(first)
+        if (
+            not pairs
+            and layout
+            and [s[1:] for s in layout] == [s[1:] for s in _writable_sections(other)]
+        ):
+            # Stripped builds whose data is laid out alike, byte for byte.
+            pairs = [
+                (a[0], a[1], b[0]) for a, b in zip(layout, _writable_sections(other), strict=True)
+            ]
+        self._forward = sorted(pairs)
+        self._backward = sorted((b, size, a) for a, size, b in pairs)
+        self.unpaired: str | None = None  # a global that one build wrote and the other lacks
+        first.shared = lambda address: _across(self._forward, address) is not None
+
+    def counterpart(self, address: int) -> int | None:
+        """Where the first build has what the other has at this address."""
+        return _across(self._backward, address)
+
+    def enter(self) -> None:
+        """Give the other build's globals what the case gave the first's."""
+        touched: dict[Region, None] = {}
+        for region in self.first.state:
+            for address, byte in (
+                _changes(region, region.pristine, region.initial) if region.role == "image" else ()
+            ):
+                target = _across(self._forward, address)
+                if (
+                    target is not None
+                    and (there := self.other.region_at(target))
+                    and there.pristine
+                ):
+                    there.data[target - there.start] = byte
+                    touched[there] = None
+        for region in touched:
+            region.initial = region.data[:]
+
+    def leave(self, outcome: Outcome) -> None:
+        """Put what the other build wrote where the first build's writes are looked for."""
+        changed: dict[Region, bytearray] = {}
+        for region in self.other.state:
+            content = region.data[:]
+            words = {a & -self.other.word for a, _ in _changes(region, region.initial, content)}
+            for address in (word + n for word in words for n in range(self.other.word)):
+                target, offset = self.counterpart(address), address - region.start
+                if target is not None and (there := self.first.region_at(target)) and there.initial:
+                    changed.setdefault(there, bytearray(there.initial))[target - there.start] = (
+                        content[offset]
+                    )
+                elif content[offset] != region.initial[offset]:
+                    self.unpaired = self.other.program.label(address - self.other.slide)
+            region.data[:] = region.initial = region.pristine
+        outcome.state.changed.update(
+            (region.start, bytes(data)) for region, data in changed.items()
+        )
+
+    def take_unpaired(self, expected: Outcome) -> str | None:
+        """A global that only one build has, and that either of the last two runs wrote."""
+        name, self.unpaired = self.unpaired, None
+        for start, content in expected.state.changed.items():
+            region = self.first.region_at(start)
+            if region and region.role == "image":
+                for address, _ in _changes(region, region.initial, content):
+                    if _across(self._forward, address) is None:
+                        return self.first.program.label(address - self.first.slide)
+        return name
+
+
+def _changes(region: Region, before: bytes, after: bytes) -> Iterator[tuple[int, int]]:
+    if before != after:
+        differing = numpy.frombuffer(before, "u1") != numpy.frombuffer(after, "u1")
+        yield from ((region.start + n, after[n]) for n in numpy.flatnonzero(differing).tolist())
+
+
+def _across(pairs: list[_Pair], address: int) -> int | None:
+    index = bisect_right(pairs, (address, 1 << 64)) - 1
+    if index < 0 or address >= pairs[index][0] + pairs[index][1]:
+        return None
+    return address - pairs[index][0] + pairs[index][2]
+
+
+def _variables(space: Space) -> dict[str, tuple[int, int]]:
+    """Writable globals whose names are unique. Without a size, one reaches to the next."""
+    program = space.program
+    rows = {(s.address, s.name): s.size for s in program.image.symbols if s.kind != "function"}
+    rows |= {(at, name): rows.get((at, name), 0) for at, name in program.annotations.names.items()}
+    starts = sorted({address for address, _ in rows})
+    counts, found = Counter(name for _, name in rows), {}
+    for (address, name), size in rows.items():
+        section = program.memory.section_at(address)
+        if counts[name] == 1 and section and not program.memory.is_constant(address):
+            following = starts[bisect_right(starts, address) :][:1]
+            reach = min([*following, section.address + section.size]) - address
+            if size or program.image.format != "elf" or address in program.annotations.names:
+                found[name] = (address + space.slide, size or reach)
+    return found
+
+
+def _writable_sections(space: Space) -> list[tuple[int, int, str, int]]:
+    memory = space.program.memory
+    return [
+        (s.address + space.slide, s.size, s.name, s.address % 16)
+        for s in space.program.image.sections
+        if s.size and not memory.is_constant(s.address)
+    ]

@@ -1,0 +1,64 @@
+"""What one run of one side did."""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from unforge.workflows.verify.datatypes import Type
+
+type End = Literal["returned", "stopped", "fault", "budget", "unsupported", "refused", "wants"]
+
+
+class State(NamedTuple):
+    changed: dict[int, bytes]  # the content of each region that is no longer as it began
+    heap: dict[int, bytes]  # live blocks
+
+
+class Argument(NamedTuple):
+    type: Type
+    value: bytes
+    content: bytes | None = None  # what a pointer into the stack leads to
+
+
+class Event(NamedTuple):
+    """A call that left the program. Text printed to one stream by several calls is one event."""
+
+    name: str
+    arguments: list[Argument]
+    text: bytes = b""
+    state: State | None = None
+
+
+@dataclass(slots=True)
+class Trace:
+    """What a watched run read, wrote and compared. It steers later inputs and decides nothing."""
+
+    reads: list[tuple[int, int]] = field(default_factory=list)
+    spans: list[tuple[int, int]] = field(default_factory=list)  # read by a modelled function
+    writes: list[tuple[int, int]] = field(default_factory=list)
+    comparisons: list[tuple[int, int, int]] = field(default_factory=list)  # site, left, right
+    texts: list[tuple[int, bytes]] = field(default_factory=list)  # what memory was compared with
+    site: int = 0  # of the last instruction
+
+
+@dataclass(slots=True)
+class Outcome:
+    fill: int  # the byte that stood for uninitialised registers and stack
+    heap_fill: int
+    end: End = "budget"  # unless something else ends it first
+    what: str = "runs out of steps"
+    address: int | None = None  # of the fault, or of the unsupported instruction
+    site: int = 0  # of the instruction that faulted
+    registers: bytes = b""
+    result: bytes = b""
+    popped: int = 0
+    state: State = field(default_factory=lambda: State({}, {}))
+    events: list[Event] = field(default_factory=list)
+    freed: set[int] = field(default_factory=set)  # blocks that the caller owned
+    allocations: int = 0
+    denied: int = 0  # allocations that were made to fail, or were too large
+    calls: int = 0
+    new_blocks: list[tuple[int, int]] = field(default_factory=list)
+
+    @property
+    def finished(self) -> bool:
+        return self.end in ("returned", "stopped")

@@ -1,0 +1,142 @@
+"""From a trial that differs to a counterexample, unless it turns out to show nothing."""
+
+from collections.abc import Callable
+
+from unforge.workflows.verify.inputs.case import ARGUMENTS, Case
+from unforge.workflows.verify.inputs.shapes import Cell
+from unforge.workflows.verify.inputs.showing import Shower
+from unforge.workflows.verify.inputs.shrinking import shrink
+from unforge.workflows.verify.model import Counterexample, Undecided
+from unforge.workflows.verify.referents import Referents
+from unforge.workflows.verify.trials import Examiner, Trial, unshared
+
+_SHRINK_ATTEMPTS = 250
+_SLOW_SHRINK_ATTEMPTS = 24
+_PATIENCE = 20
+_SMALL = 1 << 16
+_WATCHED_STEPS = 200_000
+
+
+class Investigator:
+    def __init__(self, examiner: Examiner, allowed: Callable[[Case], bool]) -> None:
+        self._examiner, self._bench, self._allowed = examiner, examiner.bench, allowed
+        self._slow_cases = 0
+
+    def counterexample(self, trial: Trial, shrunk: bool = True) -> Counterexample | None:
+        assert trial.difference is not None
+        slow = trial.difference.excuse == "budget"
+        if self._explained(trial.case) or (slow and self._slow_cases > 2):
+            return None
+        case = trial.case
+        if shrunk or slow:
+            attempts = (
+                _SLOW_SHRINK_ATTEMPTS if slow else int(_SHRINK_ATTEMPTS / max(1, trial.cost / 4))
+            )
+            case = shrink(
+                case,
+                self._bench.shapes,
+                self._bench.frame,
+                self._cells,
+                lambda c: self._fails(c, slow),
+                attempts,
+            )
+        self._slow_cases += slow
+        final = self._examiner.attempt(case, counts=False, patience=_PATIENCE if slow else 1)
+        if final.difference is None or self._explained(final.case):
+            return None
+        if final.difference.excuse == "budget" and not self._is_small(final.case):
+            reason = "On a large input the candidate runs out of steps where the original does not."
+            self._examiner.doubt(Undecided("budget", reason))
+            return None
+        return self._described(final)
+
+    def _fails(self, case: Case, slow: bool) -> bool:
+        if not self._allowed(case):
+            return False
+        trial = self._examiner.attempt(case, counts=False)
+        found = trial.difference
+        return found is not None and trial.case is case and (slow or found.excuse is None)
+
+    def _explained(self, case: Case) -> bool:
+        """Whether the difference needs an input on which the two cannot fairly be compared."""
+        examiner, bench = self._examiner, self._bench
+        extended = examiner.without(case, "extension")
+        if extended != case and not examiner.attempt(extended, counts=False).difference:
+            names = {
+                s.field.name.rpartition(" of ")[2]
+                for s in bench.frame.spares
+                if s.role == "extension"
+            }
+            examiner.doubt(
+                Undecided(
+                    "narrowed_parameter",
+                    f"The original reads bits above the width of {' or '.join(sorted(names))}. "
+                    "Either it is wider, or the original counts on its caller to extend it.",
+                )
+            )
+            return True
+        private = bench.candidate.side.private
+        if private and any(at > 0 and at in case.blocks for at in bench.shapes.roots):
+            unset = case
+            for at, root in bench.shapes.roots.items():
+                declared = bench.rival.declarations.variable(at)
+                if at > 0 and at in case.blocks and not (declared and declared[0] == at):
+                    unset = unset.patched(at, 0, bench.space.pristine(at, root.size))
+            if not examiner.attempt(unset, counts=False).difference:
+                examiner.doubt(unshared(next(iter(private.values()))))
+                return True
+        return False
+
+    def _cells(self, case: Case) -> list[Cell]:
+        traces = [self._examiner.watch(case, side) for side in (0, 1)]
+        cells = [
+            cell for trace in traces for cell in self._bench.learner.absorb(case, trace, False)
+        ]
+        return list({cell[:2]: cell for cell in cells}.values())
+
+    def _is_small(self, case: Case) -> bool:
+        """Whether no number in it could be the count of a loop too long to wait for."""
+        for block, offset, type_ in self._cells(case):
+            value = type_.decode(
+                case.blocks[block][offset : offset + type_.size].ljust(type_.size, b"\0")
+            )
+            if abs(value) > _SMALL:
+                return False
+        return True
+
+    def _described(self, trial: Trial) -> Counterexample:
+        bench, case = self._bench, trial.case
+        touched: dict[int, set[int]] = {}
+        for side in (0, 1):
+            trace = self._examiner.watch(case, side, _WATCHED_STEPS)
+            for address, size in trace.reads + trace.spans:
+                block = bench.shapes.owner(case, address)
+                if block is not None and address >= block:
+                    touched.setdefault(block, set()).update(
+                        range(address - block, address - block + min(size, 1024))
+                    )
+        bench.stage.load(case)
+        survey = bench.shapes.survey(case)
+        blocks = {}
+        for at, data in case.blocks.items():  # what lies past an object's own bytes was read too
+            reach = max(touched.get(at, ()), default=0) + 1
+            is_object = bench.space.object_holding(at) == at
+            blocks[at] = (
+                bench.space.read(at, min(reach, 4096)) if is_object and reach > len(data) else data
+            )
+        for at, placed in survey.items():
+            if (
+                at in bench.shapes.roots
+                and at > 0
+                and case.blocks[at] != bench.space.pristine(at, len(case.blocks[at]))
+            ):
+                touched.setdefault(
+                    at, set(range(min(len(case.blocks[at]), placed.shape.element.size or 8)))
+                )
+        touched.pop(ARGUMENTS, None)
+        label = Referents(bench, bench.candidate.side).label
+        shower = Shower(bench.shapes, Case(blocks, case.noise, case.failing), survey, label)
+        arguments, state = shower.inputs(bench.frame, touched)
+        assert trial.difference is not None
+        observed, expected, got, _ = trial.difference
+        return Counterexample(arguments, state, observed, expected, got, case.to_text())

@@ -1,0 +1,1 @@
+"""What answers a call that leaves the program: a model of libc, or a recorded stand-in."""

@@ -1,0 +1,46 @@
+"""Signatures of common functions that are not modelled, in the letters of `models`."""
+
+_DECLARED = {
+    "i": "getchar rand getpid fork getuid geteuid",
+    "l": "clock random",
+    "vu": "srand srandom",
+    "vs": "perror",
+    "ii": "close isatty dup raise fsync",
+    "iii": "dup2 kill",
+    "ip": "fclose fflush fgetc getc feof ferror fileno pclose getc_unlocked __uflow "
+    "pthread_mutex_lock pthread_mutex_unlock pthread_mutex_trylock pthread_mutex_destroy",
+    "vp": "rewind clearerr flockfile funlockfile",
+    "lp": "ftell time",
+    "is": "remove unlink rmdir chdir system",
+    "iss": "rename",
+    "isi": "access mkdir chmod",
+    "isi.": "open open64",
+    "iip": "ungetc",
+    "ipli": "fseek",
+    "ps": "getenv",
+    "si": "strerror",
+    "pss": "fopen fopen64 popen",
+    "pssp": "freopen freopen64",
+    "ppip": "fgets",
+    "pis": "setlocale fdopen",
+    "zpzzp": "fread",
+    "lipz": "read",
+    "libz": "write",
+    "lili": "lseek",
+    "qiqi": "lseek64",
+    "uu": "sleep usleep",
+    "ipp": "__cxa_atexit",
+}
+PROTOTYPES = {name: letters for letters, names in _DECLARED.items() for name in names.split()}
+
+# Calls that end a trial, with the arguments that are compared. An assertion's text and line are
+# not behaviour, and an abort may come before stores that it makes pointless.
+ABORTS = {"abort", "__assert_fail", "__assert_rtn", "_assert", "_wassert", "_ZSt9terminatev"}
+EXITS = {
+    **dict.fromkeys(("exit", "_exit", "_Exit", "quick_exit", "ExitProcess"), "vi"),
+    **dict.fromkeys(("longjmp", "_longjmp", "siglongjmp", "__longjmp_chk"), "vpi"),
+    "__cxa_throw": "vp",
+    "__cxa_rethrow": "v",
+    "_Unwind_Resume": "v",
+}
+SMASHED = {"__stack_chk_fail", "__stack_chk_fail_local", "__chk_fail", "__report_gsfailure"}

@@ -1,0 +1,129 @@
+"""A function neither run nor modelled: its calls are recorded, and its replies are input."""
+
+import zlib
+from typing import TYPE_CHECKING
+
+from unforge.workflows.verify import datatypes
+from unforge.workflows.verify.abi import CallPlan, Passing
+from unforge.workflows.verify.datatypes import Type
+from unforge.workflows.verify.emulation.machine import Ended
+from unforge.workflows.verify.emulation.outcome import Argument, Event
+from unforge.workflows.verify.emulation.space import Fault
+from unforge.workflows.verify.inputs.case import REPLIES_EACH, replies_at
+from unforge.workflows.verify.library.models import BUFFER
+from unforge.workflows.verify.library.prototypes import EXITS
+from unforge.workflows.verify.usage import arguments_set, calls_to
+
+if TYPE_CHECKING:
+    from unforge.workflows.verify.emulation.machine import Machine
+
+_SNAPSHOTS = 6  # calls at which memory is compared too, so that a store cannot cross them
+_LONGEST_CONTENT = 4096
+
+
+class StandIn:
+    def __init__(
+        self, machine: "Machine", name: str, signature: Type | None, certain: bool
+    ) -> None:
+        space, platform = machine.space, machine.platform
+        word = datatypes.integer(platform.word)
+        self.name, self.declared = name, signature is not None
+        self._signature = signature or datatypes.function(word, [])
+        self.reply_type = self._signature.inner if self._signature.inner.size else word
+        self._plan = CallPlan(platform, self._signature)
+        self._reply_plan = self._plan
+        if not self._signature.inner.size:  # the original may use a result that was declared away
+            self._reply_plan = CallPlan(platform, datatypes.function(word, []))
+            self._reply_plan.popped = self._plan.popped
+        self._arguments = list(
+            zip((p.type for p in self._signature.fields), self._plan.arguments, strict=True)
+        )
+        self.ends = name in EXITS
+        self.unsure = False  # whether it may take arguments that are not compared
+        if certain:
+            return
+        # The candidate's declaration could omit an argument, so the original's calls count too.
+        linked = (machine.return_address() & ~(platform.machine == "arm")) - space.slide
+        calls = calls_to(space.program, space.target, name, linked)
+        self.ends = any(not call.returns for _, call in calls)
+        taken = {piece.place for passing in self._plan.arguments for piece in passing.pieces}
+        taken |= {piece.place for piece in (self._plan.result_pointer or Passing(())).pieces}
+        shown = [arguments_set(space.program, platform, owner, call.site) for owner, call in calls]
+        for place in sorted(set.intersection(*map(set, shown)) - taken if shown else ()):
+            self._arguments.append(min((found[place] for found in shown), key=lambda a: a[0].size))
+        self.unsure = signature is None or signature.variadic
+
+    def serve(self, machine: "Machine") -> None:
+        stage, outcome = machine.stage, machine.outcome
+        incoming = machine.incoming()
+        values = [
+            machine.fetch(passing, type_.size, incoming) for type_, passing in self._arguments
+        ]
+        arguments = [
+            Argument(type_, value, _local_content(machine, type_, value, following))
+            for (type_, _), value, following in zip(
+                self._arguments, values, [*values[1:], b""], strict=False
+            )
+        ]
+        if self._signature.variadic:
+            arguments += self._formatted(machine, arguments)
+        watched = sum(event.state is not None for event in outcome.events[:64]) < _SNAPSHOTS
+        state = stage.snapshot(with_globals=False) if watched else None
+        outcome.events.append(Event(self.name, arguments, state=state))
+        if self.ends:
+            raise Ended("stopped", f"ends in {self.name}")
+        replies = stage.case.blocks.get(replies_at(self.name))
+        if replies is None:
+            raise Ended("wants", self.name)
+        count = stage.replies_used[self.name] = stage.replies_used.get(self.name, 0) + 1
+        size = self.reply_type.size
+        offset = (count - 1) % REPLIES_EACH * size
+        if machine.trace:
+            machine.trace.reads.append((replies_at(self.name) + offset, size))
+        for number, argument in enumerate(arguments):
+            if argument.content is not None and not argument.type.read_only:
+                _fill_in(machine, argument, zlib.crc32(replies, count * 16 + number))
+        reply = replies[offset : offset + size].ljust(size, b"\0")
+        machine.answer(self._reply_plan, self.reply_type, reply, incoming)
+
+    def _formatted(self, machine: "Machine", named: list[Argument]) -> list[Argument]:
+        """The unnamed arguments, where a constant template in the manner of printf lists them."""
+        from unforge.workflows.verify.library.call import Call
+        from unforge.workflows.verify.library.printing import format_text
+
+        count = len(self._signature.fields)
+        if not count or named[count - 1].type.inner.size != 1:
+            return []
+        template = int.from_bytes(named[count - 1].value, "little")
+        if not machine.space.is_constant(template) or "scanf" in self.name:
+            return []
+        call = Call(machine, self.name, self._plan)
+        try:
+            text = format_text(call, template, call.unnamed)
+        except Fault:
+            return []
+        return [Argument(Type("array", len(text), target=datatypes.CHAR), text)]
+
+
+def _local_content(machine: "Machine", type_: Type, value: bytes, following: bytes) -> bytes | None:
+    """What a pointer into the stack leads to. Other memory is compared by address."""
+    space, address = machine.space, int.from_bytes(value, "little")
+    if type_.kind != "pointer" or not space.stack.start <= address < space.stack.end:
+        return None
+    inner, room = type_.inner, min(_LONGEST_CONTENT, space.stack.end - address)
+    if inner is BUFFER:
+        return space.read(address, min(int.from_bytes(following, "little"), room))
+    if inner.size == 1 and type_.read_only:
+        if len(following) == space.word:  # perhaps its length, in which case it need not end
+            room = min(room, int.from_bytes(following, "little") or room)
+        return space.read_until(address, 0, room).partition(bytes([machine.outcome.fill]))[0]
+    return space.read(address, min(inner.size or 1, room))
+
+
+def _fill_in(machine: "Machine", argument: Argument, seed: int) -> None:
+    """Write through a pointer to a local, as a function with an output parameter would."""
+    address = int.from_bytes(argument.value, "little")
+    for number, leaf in enumerate(argument.type.inner.leaves[:256]):
+        if leaf.type.kind != "pointer" and not leaf.bits:
+            value = zlib.crc32(b"%d" % number, seed) % (2 if leaf.type.kind == "bool" else 12)
+            machine.space.write(address + leaf.offset, leaf.type.encode(value))

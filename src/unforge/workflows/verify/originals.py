@@ -1,0 +1,65 @@
+"""What the original's file says of a function, beside its code."""
+
+from functools import lru_cache
+
+from elftools.elf.elffile import ELFFile
+
+from unforge.targets.native.code.model import Procedure
+from unforge.targets.native.debugtypes.sections import open_debug_info
+from unforge.targets.native.debugtypes.units import DebugInfo
+from unforge.targets.native.formats import debug_file
+from unforge.targets.native.program import Program
+from unforge.workflows.verify.building.debuginfo import TypeReader
+from unforge.workflows.verify.building.names import is_clone
+from unforge.workflows.verify.datatypes import Type
+from unforge.workflows.verify.platforms import Platform
+
+_LARGEST_UNIT = 4 << 20  # reading a larger one takes longer than the check
+
+
+@lru_cache(maxsize=4)
+def platform_of(program: Program) -> Platform:
+    with program.ref.path.open("rb") as stream:
+        return Platform.of(program.image, stream.read(64))
+
+
+@lru_cache(maxsize=4)
+def producer(program: Program) -> str | None:
+    """ "gcc" or "clang", where an ELF file's comment tells. Start-up code is gcc's either way."""
+    if program.image.format != "elf":
+        return None
+    try:
+        with program.ref.path.open("rb") as stream:
+            section = ELFFile(stream).get_section_by_name(".comment")
+            entries = [
+                entry for entry in (section.data() if section else b"").split(b"\0") if entry
+            ]
+    except Exception:  # pyelftools raises anything at all on damaged input
+        return None
+    if any(b"clang" in entry for entry in entries):
+        return "clang"
+    return "gcc" if entries and all(e.startswith((b"GCC", b"Linker")) for e in entries) else None
+
+
+@lru_cache(maxsize=4)
+def _debug_info(program: Program) -> DebugInfo | None:
+    path = debug_file(program.ref.path, program.ref.options)
+    return open_debug_info(path, program.image) if path else None
+
+
+def debug_signature(
+    program: Program, procedure: Procedure, callee: str | None = None
+) -> Type | None:
+    """From DWARF: the function's signature, or that of a function that its unit declares."""
+    try:
+        debug = _debug_info(program)
+        found = debug and debug.unit_holding(procedure.address)
+        if not debug or not found or found[1] > _LARGEST_UNIT:
+            return None
+        unit = debug.unit(found[0])
+        if not unit.describes_types or (callee is None and is_clone(procedure.name)):
+            return None
+        entry = unit.function_named(callee) if callee else unit.function_at(procedure.address)
+        return TypeReader(platform_of(program)).type_of(entry.die) if entry else None
+    except Exception:  # as above; the callers' use then decides
+        return None
