@@ -57,7 +57,12 @@ def test_one_failure_spoils_no_other_and_the_view_selects(warm):
         "".join(line["text"] for line in rows(collection="pseudocode", index=3))
         == row["pseudocode"]
     )
-    assert rows(collection="pseudocode", index=1) is None
+    parent = summary["parent_evidence_id"]
+    lost, whole = (
+        view(warm, parent, "batch-decompile", collection="pseudocode", index=n) for n in (2, 3)
+    )
+    assert lost["rows"] is None and "nonesuch" in lost["source_reason"]
+    assert (whole["source_complete"], whole["source_reason"]) == (True, None)
 
 
 def test_a_view_in_the_wrong_role_names_the_one_wanted(warm):
@@ -132,3 +137,8 @@ def test_a_cluster_gives_the_same_record_though_a_worker_is_killed(warm, program
     assert list((tmp_path / "disk1").rglob("program")) == []
     assert remote.normalized_result["statuses"] == {"ok": 24}
     assert remote.evidence_id == warm.call("batch_decompile", path=program).evidence_id
+
+
+def test_the_shell_fails_when_it_has_no_c_at_all(cli, program):
+    ran = cli("decompile", program, "--procedures", "nonesuch")
+    assert (ran.returncode, ran.stdout) == (1, "") and "not_found" in ran.stderr

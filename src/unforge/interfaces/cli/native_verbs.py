@@ -56,6 +56,14 @@ def _print_batch(evidence: Evidence, *, with_bodies: bool) -> None:
     print_notes(evidence)
     counts = ", ".join(f"{count:,} {status}" for status, count in result["statuses"].items())
     note(f"{counts or 'No functions'}; evidence {evidence.evidence_id}")
+    if result["items"] and "ok" not in result["statuses"]:
+        unknown = result["statuses"].keys() == {"not_found"}
+        late = "timeout" in result["statuses"]
+        raise UnforgeError(
+            "not_found" if unknown else "provider_timeout" if late else "execution_failure",
+            "No function was decompiled.",
+            "Each one's reason is above.",
+        )
 
 
 def print_notes(evidence: Evidence) -> None:

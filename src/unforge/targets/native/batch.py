@@ -13,14 +13,14 @@ from unforge.core.errors import UnforgeError
 from unforge.core.files import InputFile, user_path
 from unforge.core.operation import operation
 from unforge.evidence.context import Context
-from unforge.evidence.coverage import COMPLETE, Coverage
+from unforge.evidence.coverage import Coverage, coverage_given
 from unforge.evidence.sources import Source
 from unforge.evidence.views.kinds import DEFAULT_LIMIT, Limit, Offset, ViewRequest, view_kind
-from unforge.evidence.views.page import Page, PageRequest, page, selection
+from unforge.evidence.views.page import ItemRequest, Page, PageRequest, item, page, selection
 from unforge.targets.native.engines import decompiler
 from unforge.targets.native.engines.decompiler import DecompileTimeout, decompiler_profile
 from unforge.targets.native.engines.protocol import Decompilation
-from unforge.targets.native.program import Arch, Base, ProgramRef, ask_index, program_ref
+from unforge.targets.native.program import Arch, Base, Program, ProgramRef, ask_index, program_ref
 from unforge.targets.native.selection import Chosen, choose, files_of, ref_at
 from unforge.targets.native.source_tree import GeneratedFiles
 
@@ -87,13 +87,18 @@ def batch_decompile(
 
     items = [_item(index, each, outcomes.get(each.address)) for index, each in enumerate(chosen)]
     limitations = context.draft.limitations
-    if limited := sum(bool(item.limitations) for item in items):
+    if limited := sum(bool(each.limitations) for each in items):
         limitations.append(f"{limited} of {len(items)} items state limitations of their own.")
     limitations += files.limitations if files else []
-    statuses = Counter(item.status for item in items)
+    statuses = Counter(each.status for each in items)
     missing = len(items) - statuses["ok"]
-    coverage = Coverage("partial", f"{missing} of {len(items)} items have no pseudocode.")
-    return Decompiled(dict(sorted(statuses.items())), items, coverage if missing else COMPLETE)
+    gaps = [f"{missing} of {len(items)} items have no pseudocode."] if missing else []
+    gaps += ask_index(context, ref, _index_issues) if procedures is None else []
+    return Decompiled(dict(sorted(statuses.items())), items, coverage_given(gaps))
+
+
+def _index_issues(program: Program) -> list[str]:
+    return program.index_issues
 
 
 def _decompile_all(
@@ -162,7 +167,12 @@ def batch_view(context: Context, source: Source, request: BatchRequest) -> Page:
     if request.collection == "pseudocode":
         if request.index is None:
             raise UnforgeError("invalid_request", "No item was chosen.", "Give its `index`.")
-        return page(context, source, paged(collection=f"items.{request.index}.pseudocode"))
+        chosen = item(context, source, ItemRequest(collection="items", index=request.index)).item
+        body = page(context, source, paged(collection=f"items.{request.index}.pseudocode"))
+        # One body is whole or absent, whatever became of the others.
+        reason = chosen and chosen.get("reason")
+        whole = body.rows is not None
+        return msgspec.structs.replace(body, source_complete=whole, source_reason=reason)
     wanted = request.where
     where = selection(
         index=wanted.indices,

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from unforge.core.addresses import address_or_none, parse_address
+from unforge.core.errors import UnforgeError
 from unforge.core.files import InputFile
 from unforge.core.operation import Profile
 from unforge.core.version import VERSION, library_version
@@ -99,7 +100,14 @@ def _answer[T](
 ) -> tuple[T, str, str, list[str]]:
     program = ref.load()
     image = program.image
-    return function(program, *arguments), image.format, image.machine, image.issues
+    try:
+        return function(program, *arguments), image.format, image.machine, image.issues
+    except UnforgeError as error:
+        if error.code != "not_found" or not image.issues:
+            raise
+        message = f"{error.message} That may be because not all was read: {image.issues[0]}"
+        details = error.details | {"issues": image.issues[:10]}
+        raise UnforgeError(error.code, message, error.remediation, details) from None
 
 
 class _File:
@@ -198,6 +206,16 @@ class Program:
         fixup = self.fixup_at(address) if self.memory.is_slot(address) else None
         return (fixup and fixup.import_name) or self.name_at(address)
 
+    def variable_at(self, address: int) -> tuple[int, int] | None:
+        """The start and size of the named variable that holds this address."""
+        index = bisect_right(self._variables, (address, 1 << 64)) - 1
+        found = self._variables[index] if index >= 0 else None
+        return found if found and address < sum(found) else None
+
+    @cached_property
+    def _variables(self) -> list[tuple[int, int]]:
+        return sorted((s.address, s.size) for s in self.image.symbols if s.kind == "data")
+
     def address_of(self, name: str) -> int | None:
         """The address of an exact name, `sub_<hex>` or `g_<hex>`. Of several, the exported one."""
         if (address := self._addresses.get(name)) is not None:
@@ -222,9 +240,22 @@ class Program:
         return apply_annotations(self, self._file.index.procedures)
 
     @property
+    def code_is_lost(self) -> bool:
+        """Whether damage, not the program, is why it has no functions."""
+        return bool(self.image.issues) and not self.procedures
+
+    def require_code(self) -> None:
+        if self.code_is_lost:
+            raise UnforgeError(
+                "target_damaged",
+                f"No code could be read from the file. {' '.join(self.image.issues[:3])}",
+                "Get a whole copy. inspect_binary_layout shows what is left of this one.",
+            )
+
+    @property
     def index_issues(self) -> list[str]:
         """Why `procedures` may lack some."""
-        return self._file.index.issues
+        return [*self.image.issues, *self._file.index.issues]
 
     @property
     def unread_code_bytes(self) -> int:
@@ -248,6 +279,7 @@ class Program:
         """The function meant, and a note if what was given is not its start."""
         from unforge.targets.native.code.lookup import find_procedure
 
+        self.require_code()
         return find_procedure(self, name_or_address)
 
     def passage_at(self, address: int) -> "Passage | None":

@@ -27,6 +27,7 @@ class Chosen(msgspec.Struct, frozen=True):
 
 def choose(program: "Program", requests: list[str] | None) -> list[Chosen]:
     """For the index worker. One entry for each request, in the caller's order."""
+    program.require_code()
     stems = file_stems(program.procedures)
     if requests is None:
         return [

@@ -69,3 +69,9 @@ def test_a_read_past_the_end_is_partial_and_one_outside_is_an_error(warm):
     assert read["file_offset"] is None
     with pytest.raises(UnforgeError, match="Nothing is mapped"):
         call(warm, "read_bytes", path, "0xdead0000")
+
+
+def test_an_import_disassembles_as_its_stub(warm):
+    found = warm.call("disassemble", path=sample("gcc", "-O2"), address="qsort", count=2)
+    assert any(row["text"].startswith("jmp") for row in found.normalized_result["instructions"])
+    assert not found.limitations

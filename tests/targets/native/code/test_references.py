@@ -121,3 +121,27 @@ def test_wide_text_and_quotes(warm):
 def test_an_unknown_target_is_an_error_not_an_empty_list(warm, target, message):
     with pytest.raises(UnforgeError, match=message):
         references(warm, sample("gcc", "-O2"), target)
+
+
+MESSAGES = """
+const char *messages[] = {"first message", "second message"};
+const unsigned short *wide = u"wide message";
+const char *pick(int n) { return messages[n]; }
+int main(int n, char **words) { return *pick(n) + wide[n]; }
+"""
+
+
+@pytest.mark.parametrize("flags", [(), ("-no-pie", "-fno-pie"), ("-shared", "-fPIC")], ids=str)
+def test_a_message_in_an_array_is_used_by_the_users_of_the_array(warm, flags):
+    path = build(MESSAGES, "gcc", *flags)
+    found = references(warm, path, "second message")["references"]
+    assert ("pick", "table") in {(r["source"], r["kind"]) for r in found}
+    assert "main" not in {r["source"] for r in found}
+
+
+def test_a_pointer_that_no_code_names_leaves_the_search_partial(warm):
+    path = stripped(build(MESSAGES, "gcc"))
+    assert references(warm, path, "second message")["coverage"]["status"] == "partial"
+    wide = references(warm, path, "wide message")
+    assert wide["coverage"]["status"] == "complete"
+    assert {r["text"] for r in wide["references"] if "text" in r} == {"wide message"}

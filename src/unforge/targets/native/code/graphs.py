@@ -164,6 +164,7 @@ def _flow_graph(program: Program, wanted: str) -> tuple[FlowGraph, str | None]:
 def _call_graph(
     program: Program, wanted: str | None, upward: bool, depth: int, most: int
 ) -> tuple[CallGraph, str | None]:
+    program.require_code()
     roots, note = program.procedures, None
     if wanted is not None:
         root, note = program.find_procedure(wanted)

@@ -66,6 +66,7 @@ def list_procedures(
 def _procedures(
     program: Program, query: str | None, pattern: bool, case_sensitive: bool
 ) -> tuple[Procedures, int]:
+    program.require_code()
     rows = [
         ProcedureRow(hex(p.address), p.name, p.size, p.origin, p.demangled, p.thumb)
         for p in program.procedures
@@ -73,7 +74,6 @@ def _procedures(
     if query:
         matches = text_matcher(query, pattern=pattern, case_sensitive=case_sensitive)
         rows = [r for r in rows if matches(r.name) or (r.demangled and matches(r.demangled))]
-    gaps = program.index_issues + program.image.issues
-    coverage = coverage_given(gaps)
+    coverage = coverage_given(program.index_issues)
     inferred = sum(row.origin in ("call", "tail-call", "pointer", "gap") for row in rows)
     return Procedures(len(program.procedures), program.unread_code_bytes, rows, coverage), inferred

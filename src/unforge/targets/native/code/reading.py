@@ -134,6 +134,10 @@ def _disassemble(
     program: Program, wanted: str, count: int | None, thumb: bool | None
 ) -> tuple[Disassembly, list[str]]:
     address = locate(program, wanted)
+    if not wanted.lower().startswith("0x") and program.memory.is_slot(address):
+        # An import's name leads to its slot, which is no code.
+        stubs = program.stubs_to(address)
+        address = stubs[0] if stubs else program.find_procedure(wanted)[0].address
     procedure = program.procedure_at(address)
     address, thumb = _arm_state(program, address, thumb)
     name = procedure.name if procedure else None

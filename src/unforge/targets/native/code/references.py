@@ -1,7 +1,5 @@
 """Cross-references to and from code, data and strings."""
 
-from bisect import bisect_right
-from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import msgspec
@@ -10,7 +8,7 @@ from unforge.core.files import InputFile
 from unforge.core.operation import operation
 from unforge.evidence.context import Context
 from unforge.evidence.coverage import Coverage, coverage_given
-from unforge.targets.native.code.subjects import subjects
+from unforge.targets.native.code.subjects import Subject, subjects
 from unforge.targets.native.program import (
     Arch,
     Base,
@@ -95,7 +93,7 @@ def _references(program: Program, target: str, direction: str, most_bytes: int) 
         each = [uses_from(program, subject) for subject in wanted]
         uses = [use for found, _ in each for use in found]
         gaps = list(dict.fromkeys(gap for _, reasons in each for gap in reasons))
-    places = _Places(program)
+    places = _Places(program, wanted)
     uses = sorted(dict.fromkeys(uses), key=lambda use: use.site)
     unknown = [use for use in uses if use.target is None and use.name is None]
     return References(
@@ -112,8 +110,10 @@ def _references(program: Program, target: str, direction: str, most_bytes: int) 
 
 
 class _Places:
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, wanted: list[Subject]) -> None:
         self._program = program
+        # The search knows the encoding of what it found, which the bytes alone leave open.
+        self._texts = {s.address: s.text for s in wanted if not s.unterminated}
 
     def reference(self, use: "Use") -> Reference:
         program, target = self._program, use.target
@@ -121,7 +121,7 @@ class _Places:
         if target is not None and name is None:
             name = program.describe(target) or self.holder(target)
             if use.kind in ("address", "pointer", "table") and not program.procedure_at(target):
-                text = (program.string_at(target) or "")[:200] or None
+                text = (self._texts.get(target) or program.string_at(target) or "")[:200] or None
         via = None if use.via is None else hex(use.via)
         address = None if target is None else hex(target)
         return Reference(hex(use.site), self.holder(use.site), use.kind, address, name, text, via)
@@ -131,13 +131,6 @@ class _Places:
         program = self._program
         if procedure := program.procedure_at(address):
             return procedure.name
-        index = bisect_right(self._variables, (address, 1 << 64)) - 1
-        if index >= 0 and (start := self._variables[index][0]) < address < sum(
-            self._variables[index]
-        ):
-            return f"{program.label(start)}+{address - start:#x}"
+        if (variable := program.variable_at(address)) and variable[0] < address:
+            return f"{program.label(variable[0])}+{address - variable[0]:#x}"
         return program.name_at(address)
-
-    @cached_property
-    def _variables(self) -> list[tuple[int, int]]:
-        return sorted((s.address, s.size) for s in self._program.image.symbols if s.kind == "data")

@@ -92,7 +92,11 @@ def uses_of(
     texts = Ranges([(s.address, s.size) for s in wanted if s.kind == "string"])
     holders = {u.site: u.target for u in uses if u.target is not None and u.target in texts}
     held = pointers_to(memory, [(site, 1) for site in holders])
+    # So are the users of an array of such pointers, who name its start.
+    arrays = {site: span for site in holders if (span := program.variable_at(site))}
+    held |= pointers_to(memory, sorted(set(arrays.values())))
     slots += [(site, 1) for site in (*holders, *filter(memory.is_slot, held))]
+    slots += sorted(set(arrays.values()))
 
     operands = [*spans, *slots, *entries, *((table, 1) for table in tables)]
     sites = operand_sites(program, operands) + (branch_sites(program, entries) if entries else [])
@@ -116,6 +120,8 @@ def uses_of(
                 uses.append(Use(use.site, use.kind, stub.target, stub.address, stub.name))
             elif use.target in holders:
                 uses.append(Use(use.site, use.kind, holders[use.target], use.target))
+            elif sites_in := [s for s, (at, n) in arrays.items() if 0 <= use.target - at < n]:
+                uses += [Use(use.site, "table", holders[s], arrays[s][0]) for s in sites_in]
             elif use.kind == "address":
                 uses += [
                     Use(use.site, "table", at, use.target) for at in tables.get(use.target, ())
@@ -133,7 +139,14 @@ def uses_of(
         gaps.append(f"Bytes outside any known function may refer to it, first at {min(strays):#x}.")
     if not uses and all(subject.kind in ("string", "data") for subject in wanted):
         gaps.append("Nothing names this address, but it may be reached from a larger object.")
-    return _nearest_only(wanted, uses), gaps
+    uses = _nearest_only(wanted, uses)
+    followed = {use.via for use in uses} | arrays.keys()
+    if loose := [u.site for u in uses if u.site in holders and u.site not in followed]:
+        gaps.append(
+            f"No code names the pointer to it at {min(loose):#x}. It may be in a table, whose"
+            " users name an address before that."
+        )
+    return uses, gaps
 
 
 def _within_budget(procedures: list[Procedure], most_bytes: int) -> list[Procedure]:

@@ -24,8 +24,8 @@ from unforge.targets.native.program import (
 
 
 class Counts(msgspec.Struct, frozen=True):
-    functions: int
-    named_functions: int
+    functions: int | None
+    named_functions: int | None
     imports: int
     exports: int  # names with an address in this file; inspect_native_exports has every version
     symbols: int
@@ -85,6 +85,7 @@ def _slices(path: Path) -> list[str]:
 
 def _overview(program: Program, size: int, slices: list[str]) -> Overview:
     image, functions = program.image, program.procedures
+    named = sum(program.name_at(each.address) is not None for each in functions)
     return Overview(
         format=image.format,
         machine=image.machine,
@@ -98,13 +99,13 @@ def _overview(program: Program, size: int, slices: list[str]) -> Overview:
         slices=slices,
         libraries=image.libraries,
         counts=Counts(
-            functions=len(functions),
-            named_functions=sum(program.name_at(each.address) is not None for each in functions),
+            functions=None if program.code_is_lost else len(functions),
+            named_functions=None if program.code_is_lost else named,
             imports=len(image.imports),
             exports=sum(symbol.exported for symbol in image.symbols),
             symbols=len(image.symbols),
             sections=len(image.sections),
             segments=len(image.segments),
         ),
-        coverage=coverage_given([*image.issues, *program.index_issues]),
+        coverage=coverage_given(program.index_issues),
     )
