@@ -25,10 +25,15 @@ from unforge.workflows.recover.lifting.library import library_signature, standar
 from unforge.workflows.recover.lifting.lifter import Known, Lifter
 from unforge.workflows.recover.lifting.machines import STACK, Machine, machine_for
 from unforge.workflows.recover.lifting.results import Result, likely_results
-from unforge.workflows.recover.passes.frame import Frame
+from unforge.workflows.recover.passes.frame import Frame, follow_allocations
 from unforge.workflows.recover.passes.inference import Inference
 from unforge.workflows.recover.passes.narrowing import narrow, origins, phi_sources
-from unforge.workflows.recover.passes.settling import forget_undefined, resolve_flags, settle
+from unforge.workflows.recover.passes.settling import (
+    forget_undefined,
+    join_straight_runs,
+    resolve_flags,
+    settle,
+)
 from unforge.workflows.recover.passes.switches import index_switches
 
 LARGEST_FUNCTION = 40_000  # bytes
@@ -85,6 +90,7 @@ def analyse(program: Program, procedure: Procedure, reading: Reading, depth: int
     function = lifter.lift()
     settle(function, program)
     resolve_flags(function, program)
+    follow_allocations(function, lifter.allocations)
     Frame(function, machine, lifter.lowest, reading.cautious).promote()
     settle(function, program)
     index_switches(function, lifter.tables)
@@ -94,8 +100,10 @@ def analyse(program: Program, procedure: Procedure, reading: Reading, depth: int
         settle(function, program)
         if not changed:
             break
-    forget_undefined(function)
-    settle(function, program)
+    for _ in range(2):  # settling may find that a phi is never set
+        forget_undefined(function)
+        settle(function, program)
+    join_straight_runs(function)
     spared = {machine.integer_result, machine.second_result, machine.float_result or -1}
     for step in code.all_steps():
         if code.is_call(step):

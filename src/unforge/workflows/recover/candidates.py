@@ -9,8 +9,10 @@ from unforge.targets.native.program import Program
 from unforge.workflows.recover.analysis import Analysis, Reading, analyse
 from unforge.workflows.recover.ir.syntax import Body
 from unforge.workflows.recover.ir.types import unsupported
-from unforge.workflows.recover.passes.idioms import restore_idioms
+from unforge.workflows.recover.passes.division import restore_divisions
+from unforge.workflows.recover.passes.idioms import restore_library_calls, restore_pointer_tables
 from unforge.workflows.recover.passes.scheduling import schedule
+from unforge.workflows.recover.passes.settling import join_straight_runs, settle
 from unforge.workflows.recover.passes.structuring import structure
 from unforge.workflows.recover.passes.tidying import tidy
 from unforge.workflows.recover.passes.variables import merge_variables
@@ -34,7 +36,7 @@ def candidates(program: Program, procedure: Procedure) -> Iterator[Candidate]:
         raise unsupported(f"it is a thunk that the linker made, and only leads to {stub.name}")
     name, seen = identifier(procedure.name), set()
     for approach, analysis in _readings(program, procedure):
-        body = _structured(analysis)
+        body = _structured(program, analysis)
         for copying in (True, False):
             source = write_source(program, analysis, body, name, copying)
             if source.text not in seen:
@@ -59,9 +61,13 @@ def _readings(program: Program, procedure: Procedure) -> Iterator[tuple[str, Ana
         yield f"another kind of result ({other.result})", other
 
 
-def _structured(analysis: Analysis) -> Body:
+def _structured(program: Program, analysis: Analysis) -> Body:
     function = analysis.function
-    restore_idioms(function)
+    restore_divisions(function)
+    restore_library_calls(function)
+    restore_pointer_tables(function)
+    settle(function, program)
+    join_straight_runs(function)
     schedule(function)
     merge_variables(function)
     return tidy(structure(function))

@@ -63,10 +63,9 @@ def _sum(op: str, bits: int, _: None, a: Value, b: Value) -> Value | None:
         return binary(op, binary("add", a, sign * right_offset), right) if right_offset else None
     if op == "add" and _in_frame(b) and not _in_frame(a):
         return binary("add", b, a)
-    if op == "sub" and a.op in ("add", "sub") and _in_frame(a) and right.op == "frame":
-        if left.op != "frame":
-            return binary(a.op, binary("sub", a.args[0], b), a.args[1])
     if right.op == "frame" and left.op != "frame":
+        if op == "sub" and _in_frame(a):
+            return binary(a.op, binary("sub", a.args[0], b), a.args[1])
         return binary("add", node(op, bits, (left, b)), left_offset) if left_offset else None
     if left_offset or right_offset:
         return binary("add", binary(op, left, right), left_offset + sign * right_offset)
@@ -121,6 +120,8 @@ def _shift(op: str, bits: int, _: None, a: Value, count: Value) -> Value | None:
     extension = {"shr": "zext", "sar": "sext"}.get(op)
     if a.op == extension and count.ones < a.args[0].bits and a.args[0].bits >= 32:
         return resize(binary(op, a.args[0], count), bits, a.op)
+    if a.op == "zext" and op != "shl" and a.args[0].bits < 32 < bits and count.ones < 32:
+        return resize(binary("shr", part(a, 0, 32), count), bits)
     if count.op != "const":
         return None
     if count.detail >= bits:

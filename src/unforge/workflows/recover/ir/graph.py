@@ -14,7 +14,9 @@ class Statement:
 
     @property
     def has_effect(self) -> bool:
-        return self.value.op in ("store", "call")
+        if self.value.op == "call":
+            return not (self.value.detail.name or "").startswith("__ctype_")
+        return self.value.op == "store"
 
 
 @dataclass(eq=False)

@@ -4,6 +4,7 @@ Equal values are the same object, so `is` compares them. The operations:
 
     const, var, undefined       leaves; `frame` is the stack pointer on entry
     address, import, local      the place of some data, of an import, or of a stack object
+    distances                   a table of pointers, which the program stores as distances
     add sub mul and or xor not neg shl shr sar udiv sdiv urem srem umulh smulh
     eq ne ult ule slt sle       one bit wide
     zext sext slice join        `slice` starts at bit `detail`; `join` lists low parts first

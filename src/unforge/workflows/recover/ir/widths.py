@@ -33,6 +33,9 @@ def _extend(op: str, bits: int, _: None, value: Value) -> Value | None:
         return make(value.op, bits, value.args[0])
     if value.op == "undefined":
         return undefined(bits)
+    if value.op == "slice" and not value.detail and value.args[0].bits <= 32:
+        whole = value.args[0]
+        return None if whole.ones >> (value.bits - (op == "sext")) else resize(whole, bits)
     return None
 
 
@@ -66,8 +69,8 @@ def _slice(_: str, bits: int, start: int, value: Value) -> Value | None:
         width = bits if bits == 1 else max(bits, 32)  # C has no narrower arithmetic
         if width in (1, 32, 64):
             return part(make(op, width, *(part(arg, 0, width) for arg in args)), 0, bits)
-    if op in ("shl", "shr", "sar"):
-        return _slice_of_shift(value, start, bits)
+    if op in ("shl", "shr", "sar") and (moved := _slice_of_shift(value, start, bits)):
+        return moved
     if op in ("udiv", "urem", "sdiv", "srem") and not start and bits >= 32:
         left, right = (narrowed(a, bits, "zext" if op[0] == "u" else "sext") for a in args)
         return make(op, bits, left, right) if left and right else None

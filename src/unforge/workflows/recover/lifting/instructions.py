@@ -6,6 +6,7 @@ from typing import Any
 
 from pyvex.const import get_type_size
 
+from unforge.core.errors import UnforgeError
 from unforge.workflows.recover.ir.algebra import (
     binary,
     compare,
@@ -33,7 +34,12 @@ from unforge.workflows.recover.lifting.code import Code, Step
 from unforge.workflows.recover.lifting.flags import helper_call
 from unforge.workflows.recover.lifting.library import library_signature
 from unforge.workflows.recover.lifting.machines import STACK
-from unforge.workflows.recover.lifting.operations import count_bits, operation
+from unforge.workflows.recover.lifting.operations import (
+    count_bits,
+    float_function,
+    float_lane,
+    operation,
+)
 
 X87_REGISTERS = STACK // 2  # eight cells of their own, clear of VEX's offsets
 
@@ -45,6 +51,7 @@ class Processor:
         self.code, self.machine, self.registers = code, code.machine, registers
         self.block = Block()
         self.pushed: set[Value] = set()  # the addresses stored to since the last call
+        self.allocations: dict[Value, Value] = {}  # each with the stack pointer before it
         self._temporaries: dict[int, Value] = {}
         self._addresses: set[int] = set()
         self._referenced: dict[int, set[int]] = {}
@@ -110,11 +117,13 @@ class Processor:
             elif tag == "Ist_Exit":
                 if statement.jumpkind == "Ijk_Boring":
                     condition, target = self._value(statement.guard), statement.dst.value
+            elif tag == "Ist_Dirty" and "F80le" in statement.cee.name:
+                self._spill_x87(statement)
             elif tag not in ("Ist_IMark", "Ist_AbiHint", "Ist_NoOp", "Ist_MBE"):
-                raise unsupported(f"`{instruction.text}` at {instruction.address:#x} has no C form")
-        if step.vex.jumpkind.startswith("Ijk_Sys") or instruction.mnemonic.startswith("rep"):
-            if step.vex.jumpkind != "Ijk_Ret":
-                raise unsupported(f"`{instruction.text}` at {instruction.address:#x} has no C form")
+                raise _no_c_form(step)
+        repeats = instruction.mnemonic.startswith("rep") and step.vex.jumpkind != "Ijk_Ret"
+        if repeats or step.vex.jumpkind.startswith("Ijk_Sys"):
+            raise _no_c_form(step)
         return self._value(step.vex.next), condition, target
 
     def _addresses_in(self, step: Step) -> set[int]:
@@ -129,13 +138,25 @@ class Processor:
         memory = self.code.program.memory
         fixups = memory.fixups_in(instruction.address, instruction.address + instruction.size)
         found = {fixup.target for fixup in fixups if fixup.target}
-        if not memory.marks_pointers or instruction.mnemonic == "ldr":
+        if not memory.marks_pointers or (
+            instruction.mnemonic == "ldr" and "[" not in instruction.operands
+        ):
             found |= self._referenced.get(instruction.address, set())
         return found
 
     def _store(self, address: Value, value: Value) -> None:
         self.pushed.add(address)
         self.block.statements.append(Statement(None, node("store", 0, (address, value))))
+
+    def _spill_x87(self, helper: Any) -> None:
+        """32-bit code keeps a double in 80 bits across a call. Any other use is a long double."""
+        address, *stored = map(self._value, helper.args)
+        if self.machine.bits != 32 or address.op != "add" or address.args[0].op == "address":
+            raise unsupported("it uses long double")
+        if stored:
+            self._store(address, stored[0])
+        else:
+            self._temporaries[helper.tmp] = self.load(address, 64)
 
     def _x87_slot(self, access: Any) -> int:
         index = self._value(access.ix).number
@@ -192,7 +213,9 @@ class Processor:
         if name in ("Iop_Sub64", "Iop_Sub32") and self._allocates(*args):
             signature = Signature(POINTER, (integer(self.machine.bits, False),))
             callee = Callee("__builtin_alloca", signature, signature.parameters)
-            return self.let(node("call", self.machine.bits, (args[1],), callee))
+            room = self.let(node("call", self.machine.bits, (args[1],), callee))
+            self.allocations[room] = args[0]
+            return room
         if self._step.instruction.mnemonic in ("fminnm", "fmaxnm"):
             name = name.replace("Min", "MinNum").replace("Max", "MaxNum")
         result = operation(name)(*args)
@@ -229,6 +252,12 @@ class Processor:
             value = self.get(operands[1])
             self._put_whole(operands[0], count_bits("PopCount", value.bits, value))
             self._set_flags(binary("shl", resize(compare("eq", value, 0), 32), 6))
+        elif mnemonic in ("fmadd", "fmsub", "fnmadd", "fnmsub"):  # VEX gets their signs wrong
+            bits = 32 if operands[0][0] == "s" else 64
+            a, b, c = (self.get("q" + name[1:], bits) for name in operands[1:])
+            a = float_lane("Neg", a) if mnemonic in ("fmsub", "fnmadd") else a
+            c = float_lane("Neg", c) if mnemonic[1] == "n" else c
+            self.put("q" + operands[0][1:], resize(float_function("fma", a, b, c), 128))
         elif mnemonic == "bswap":
             value = self.get(operands[0])
             name = f"__builtin_bswap{value.bits}"
@@ -274,6 +303,10 @@ _BIT_CHANGES: dict[str, Callable[[Value, Value], Value] | None] = {
 def _repeated_byte(_: str, bits: int, __: None, fill: Value) -> Value | None:
     byte = part(fill, 0, 8)
     return resize(byte, bits) if fill is join([byte] * (fill.bits // 8)) else None
+
+
+def _no_c_form(step: Step) -> UnforgeError:
+    return unsupported(f"`{step.instruction.text}` at {step.instruction.address:#x} has no C form")
 
 
 def _is_nan(value: Value) -> bool:

@@ -72,6 +72,7 @@ class Lifter:
         self._fixed[machine.stack_pointer] = self._frame
         self._registers = Cells(self._cell, self._on_entry, self._fixed)
         self._cpu = Processor(code, self._registers)
+        self.allocations = self._cpu.allocations
         self._set: set[int] = set()  # the registers written since the last call
         self._set_at_end: dict[Block, tuple[set[int], bool]] = {}
         self._untouched = True  # no call has been made yet
@@ -180,9 +181,9 @@ class Lifter:
         if signature.result.kind != "float" and not signature.header:
             second = machine.second_result
             paired = second not in known.spared and not call.tail and is_read(second)
-            if paired or (signature.result.kind == "void" and is_read(machine.integer_result)):
-                if machine.integer_result not in known.spared:
-                    signature = replace(signature, result=integer(machine.bits * (1 + paired)))
+            missed = signature.result.kind == "void" and is_read(machine.integer_result)
+            if (paired or missed) and machine.integer_result not in known.spared:
+                signature = replace(signature, result=integer(machine.bits * (1 + paired)))
         passed = signature.parameters
         if signature.variadic:
             passed += self._further(name or "", passed, call, stack)

@@ -124,23 +124,23 @@ def count_bits(op: str, bits: int, a: Value) -> Value:
     return resize(make("pure", 32, a, detail=name + "ll" * (bits == 64)), bits)
 
 
-def _float_function(name: str, *args: Value) -> Value:
+def float_function(name: str, *args: Value) -> Value:
     return make("pure", args[0].bits, *args, detail=name + "f" * (args[0].bits == 32))
 
 
-def _float_lane(op: str, *args: Value) -> Value:
+def float_lane(op: str, *args: Value) -> Value:
     a, b = args[0], args[-1]
     if op == "Neg":
         return binary("xor", a, 1 << (a.bits - 1))
     if op == "Abs":
         return binary("and", a, mask(a.bits - 1))
     if op == "Sqrt":
-        return _float_function("sqrt", a)
+        return float_function("sqrt", a)
     if op in ("Min", "Max"):  # x86 gives the second where the two do not compare
         pair = (a, b) if op == "Min" else (b, a)
         return select(make("order", 1, *pair, detail=_ORDERS["LT"]), a, b)
     if op in ("MinNum", "MaxNum"):
-        return _float_function("f" + op[:3].lower(), a, b)
+        return float_function("f" + op[:3].lower(), a, b)
     if op.startswith("Cmp"):
         return resize(make("order", 1, a, b, detail=_ORDERS[op[3:]]), a.bits, "sext")
     return make("f" + op.lower(), a.bits, a, b)
@@ -155,20 +155,25 @@ def _without_rounding(op: str, args: tuple[Value, ...]) -> tuple[Value, ...]:
 
 @_reads(_FLOAT + r"F(?:32|64)")
 def _scalar_float(op: str, *args: Value) -> Value:
-    return _float_lane(op, *_without_rounding(op, args))
+    return float_lane(op, *_without_rounding(op, args))
 
 
 @_reads(_FLOAT + r"(32|64)F(0)?x\d")
 def _vector_float(op: str, bits: int, lowest: int | None, *args: Value) -> Value:
     args = _without_rounding(op, args)
     if lowest is None:
-        return _each(partial(_float_lane, op), bits, *args)
-    return _set_low(args[0], _float_lane(op, *(part(arg, 0, bits) for arg in args)))
+        return _each(partial(float_lane, op), bits, *args)
+    return _set_low(args[0], float_lane(op, *(part(arg, 0, bits) for arg in args)))
 
 
-@_reads(r"M(Add|Sub)F(?:32|64)")
-def _fused(op: str, _: Value, a: Value, b: Value, c: Value) -> Value:
-    return _float_function("fma", a, b, c if op == "Add" else _float_lane("Neg", c))
+@_reads(r"SliceV128")
+def _window(high: Value, low: Value, start: Value) -> Value:
+    return part(join([low, high]), start.detail * 8, 128)
+
+
+@_reads(r"RoundF(?:32|64)toInt(A0|E)")
+def _round_to_nearest(ties: str, a: Value) -> Value:
+    return float_function("rint" if ties == "E" else "round", a)
 
 
 @_reads(r"CmpF(?:32|64)")
@@ -204,7 +209,7 @@ def _round(mode: Value, a: Value) -> Value:
 
 @rule("round")
 def _known_rounding(_: str, __: int, ___: None, mode: Value, a: Value) -> Value | None:
-    return _float_function(_ROUNDINGS[min(mode.detail, 4)], a) if mode.op == "const" else None
+    return float_function(_ROUNDINGS[min(mode.detail, 4)], a) if mode.op == "const" else None
 
 
 @rule("to_signed", "to_unsigned")

@@ -63,12 +63,14 @@ def _at_returns(code: Code, result_of: Callable[[Step], Type | None]) -> list[St
     first: tuple[int, State] = (code.procedure.address, ("entry", "entry", "entry", -1))
     pending, seen = [first], {first}
     found: list[State] = []
+    flags = code.machine.register("cc_op")
     while pending:
         start, state = pending.pop()
-        for step in code.steps[start]:
+        for index, step in enumerate(code.steps[start]):
             call = code.calls.get(step.instruction.address)
             if not code.is_call(step):
-                state = _after(code, step, state)
+                tested = flags in step.writes and code.reads_after(start, index, flags)
+                state = _after(code, step, state, tested)
                 if step.vex and step.vex.jumpkind == "Ijk_Ret":
                     found.append(state)
             elif call and not call.tail:
@@ -91,7 +93,7 @@ def _after_call(result: Type | None, word: int) -> State:
     return "spoiled" if result.kind == "void" else "called", "spoiled", second, 0
 
 
-def _after(code: Code, step: Step, state: State) -> State:
+def _after(code: Code, step: Step, state: State, tested: bool) -> State:
     machine, instruction = code.machine, step.instruction
     fates, last = list(state[:3]), state[3]
     # These write a register as a side effect, or to check the stack protector.
@@ -105,7 +107,7 @@ def _after(code: Code, step: Step, state: State) -> State:
             halves = instruction.mnemonic in ("div", "idiv", "mul") or (
                 instruction.mnemonic == "imul" and "," not in instruction.operands
             )
-            fates[index] = "spoiled" if incidental else "read" if halves else "unread"
+            fates[index] = "spoiled" if incidental else "read" if halves or tested else "unread"
             last = index if index < 2 else last
         elif register in step.reads and fates[index] in ("unread", "called"):
             fates[index] = "read"

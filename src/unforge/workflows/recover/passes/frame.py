@@ -6,7 +6,15 @@ from dataclasses import dataclass
 from unforge.workflows.recover.ir.algebra import Substitution, binary, join, resize
 from unforge.workflows.recover.ir.cells import Cells
 from unforge.workflows.recover.ir.graph import Function, Statement
-from unforge.workflows.recover.ir.values import Value, frame_offset, node, undefined, variable, walk
+from unforge.workflows.recover.ir.values import (
+    Value,
+    frame_offset,
+    node,
+    offset_from,
+    undefined,
+    variable,
+    walk,
+)
 from unforge.workflows.recover.lifting.machines import STACK, Machine
 
 _LARGEST_SCALAR = 16
@@ -51,6 +59,19 @@ def _escapes(function: Function) -> tuple[set[int], bool]:
             else:
                 found.add(offset)
     return found | passed, not found
+
+
+def follow_allocations(function: Function, before: dict[Value, Value]) -> None:
+    """Code may reach a variable-length array from the old stack pointer, less the array's size."""
+    rooms = {s.value.args[0]: s.target for s in function.statements() if s.target in before}
+
+    def moved(value: Value) -> Value:
+        room = rooms.get(value.args[1]) if value.op == "sub" else None
+        if room and offset_from(before[room])[0] is offset_from(value.args[0])[0]:
+            return binary("add", room, offset_from(value.args[0])[1] - offset_from(before[room])[1])
+        return value
+
+    function.rewrite(Substitution({}, moved))
 
 
 class Frame:

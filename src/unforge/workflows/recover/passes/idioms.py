@@ -1,92 +1,90 @@
-"""Turns what compilers make of common operations back into those operations."""
+"""Turns what compilers and headers make of common operations back into those operations."""
 
-from unforge.workflows.recover.ir.algebra import Substitution, binary
-from unforge.workflows.recover.ir.graph import Function
-from unforge.workflows.recover.ir.values import Value, compute, mask
-from unforge.workflows.recover.passes.settling import drop_unused
+from unforge.workflows.recover.ir.algebra import Substitution, binary, compare, part, resize
+from unforge.workflows.recover.ir.arithmetic import terms_of
+from unforge.workflows.recover.ir.graph import Function, Statement
+from unforge.workflows.recover.ir.values import Value, node, variable, walk
 
-_DEEPEST = 8
-_DIVIDING = frozenset({"add", "sub", "shr", "sar", "slice", "smulh", "umulh"})
-_INSIDE = _DIVIDING | {"mul", "zext", "sext", "and", "select", "slt", "sle", "neg", "shl"}
-
-
-def restore_idioms(function: Function) -> None:
-    function.rewrite(Substitution({}, lambda value: _division(value) or value))
-    drop_unused(function)
+# glibc's classes of characters, in the order of their bits in a little-endian table.
+_CLASSES = ("blank", "cntrl", "punct", "alnum", "", "", "", "",
+            "upper", "lower", "alpha", "digit", "xdigit", "space", "print", "graph")  # fmt: skip
+_TABLES = {"__ctype_b_loc": 2, "__ctype_tolower_loc": 4, "__ctype_toupper_loc": 4}
 
 
-def _dividends(value: Value, depth: int = _DEEPEST) -> list[Value]:
-    """What is multiplied by a reciprocal below this value, or has its sign tested."""
-    if not depth or value.op not in _INSIDE:
-        return []
-    args, found = value.args, []
-    if (value.op in ("mul", "smulh", "umulh") and (args[1].number or 0) > 0xFF) or (value.op in ("shr", "sar") and args[1].number == value.bits - 1):
-        found = [args[0]]
-    elif value.op in ("slt", "sle"):
-        found = [arg for arg in args if arg.op != "const"]
-    if found and found[0].op in ("zext", "sext", "shr"):
-        found.append(found[0].args[0])
-        found += found[-1].args[:1] if found[-1].op == "shr" else ()
-    return found + [each for arg in args for each in _dividends(arg, depth - 1)]
+def restore_library_calls(function: Function) -> None:
+    """sqrt, which is inlined but for its error path, and the macros of ctype.h."""
+    defined = {s.target: s.value for s in function.statements() if s.target}
+    known, entries = {}, {}
+    for target, value in defined.items():
+        if _called(value) in ("sqrt", "sqrtf") and value.detail.signature.header:
+            known[target] = node("pure", value.bits, value.args, value.detail.name)
+        elif value.op == "load" and (found := _table_entry(value, defined)):
+            table, character, first_bit = found
+            if table == "__ctype_b_loc":
+                entries[target] = character, first_bit
+            elif not first_bit:
+                changed = node("pure", 32, (character,), table.split("_")[3])
+                known[target] = part(changed, 0, value.bits)
+
+    def classified(value: Value) -> Value:
+        if value.op not in ("eq", "ne") or value.args[1].number != 0 or value.args[0].op != "and":
+            return value
+        entry, bit = value.args[0].args
+        entry = entry.args[0] if entry.op in ("zext", "slice") and not entry.detail else entry
+        if entry not in entries or (bit.number or 0).bit_count() != 1:
+            return value
+        character, first_bit = entries[entry]
+        position = first_bit + bit.detail.bit_length() - 1
+        if position >= first_bit + entry.bits or not _CLASSES[position]:
+            return value
+        return compare(value.op, node("pure", 32, (character,), f"is{_CLASSES[position]}"), 0)
+
+    function.rewrite(Substitution(known, classified))
+    for block in function.blocks:
+        block.statements = [s for s in block.statements if s.target not in known]
 
 
-def _evaluate(
-    value: Value, known: dict[Value, int | None], depth: int = _DEEPEST + 4
-) -> int | None:
-    if value.op == "const":
-        return int(value.detail)
-    if value not in known:
-        numbers = [_evaluate(arg, known, depth - 1) for arg in value.args] if depth else []
-        sure = [number for number in numbers if number is not None]
-        whole = sure and len(sure) == len(numbers)
-        known[value] = (
-            compute(value.op, value.bits, value.args, value.detail, sure) if whole else None
-        )
-    return known[value]
+def _called(value: Value | None) -> str | None:
+    return value.detail.name if value and value.op == "call" else None
 
 
-def _division(value: Value) -> Value | None:
-    """Division or remainder by a constant, done with multiplications and shifts.
-
-    Such code rounds a linear function, so its error is greatest at the ends of the range. It is
-    tested there, on both sides of the multiples of the divisor, and at each power of two.
-    """
-    if value.op not in _DIVIDING or value.bits < 32:
-        return None
-    bits = value.bits
-    for x in dict.fromkeys(_dividends(value)):
-        large = mask(bits - 1)
-        if x.bits != bits or (result := _evaluate(value, {x: large})) is None:
-            continue
-        guesses = [("div", large // result + more) for more in (0, -1) if result]
-        guesses += [("rem", result + 1)] if not result & (result + 1) else []
-        if result and result < 1 << 20:  # a small quotient leaves the divisor open
-            guesses += [("div", _first_reaching_one(value, x, large))]
-        for op, divisor in guesses:
-            for sign in "su" if 1 < divisor <= large else "":
-                plain = binary(sign + op, x, divisor)
-                if all(
-                    _evaluate(value, {x: n}) == _evaluate(plain, {x: n})
-                    for n in _probes(bits, divisor)
-                ):
-                    return plain
+def _table_entry(load: Value, defined: dict[Value, Value]) -> tuple[str, Value, int] | None:
+    """The ctype table that a load reads, the character, and the first bit read of its entry."""
+    terms, offset = terms_of(load.args[0])
+    for (base, factor), (index, scale) in (terms, terms[::-1]) if len(terms) == 2 else ():
+        pointer = defined.get(base)
+        table = pointer and pointer.op == "load" and _called(defined.get(pointer.args[0]))
+        inside = 0 <= offset <= scale - load.bits // 8
+        if table and factor == 1 and _TABLES.get(table) == scale and inside:
+            return table, resize(index, 32), offset * 8
     return None
 
 
-def _first_reaching_one(value: Value, x: Value, high: int) -> int:
-    low = 0
-    while low + 1 < high:
-        middle = (low + high) // 2
-        low, high = (low, middle) if _evaluate(value, {x: middle}) else (middle, high)
-    return high
-
-
-def _probes(bits: int, divisor: int) -> list[int]:
-    ends = [mask(bits), mask(bits - 1), 1 << bits - 1, divisor, 0]
-    centres = [*ends, *(end - end % divisor for end in ends), *(1 << n for n in range(bits))]
-    return [
-        sign * (centre + near) & mask(bits)
-        for centre in centres
-        for sign in (1, -1)
-        for near in (-1, 0, 1)
-    ]
+def restore_pointer_tables(function: Function) -> None:
+    """clang stores a table of strings as distances from the table."""
+    loads = {
+        s.target: (b, s) for b in function.blocks for s in b.statements if s.value.op == "load"
+    }
+    known = {}
+    for value in walk(list(function.values())):
+        if value.op != "add":
+            continue
+        for table, distance in (value.args, value.args[::-1]):
+            if table.op != "address" or distance.op != "sext" or distance.args[0] not in loads:
+                continue
+            block, load = loads[distance.args[0]]
+            terms, offset = terms_of(load.value.args[0])
+            indexes = [term for term, factor in terms if factor == 4]
+            if (
+                load.value.bits == 32
+                and len(terms) == 2
+                and (table, 1) in terms
+                and indexes
+                and not offset
+            ):
+                pointers = node("distances", table.bits, (), table.detail)
+                place = binary("add", pointers, binary("mul", indexes[0], table.bits // 8))
+                known[value] = variable(table.bits)
+                added = Statement(known[value], node("load", table.bits, (place,)))
+                block.statements.insert(block.statements.index(load), added)
+    function.rewrite(Substitution(known))

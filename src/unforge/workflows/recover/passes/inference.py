@@ -23,7 +23,7 @@ from unforge.workflows.recover.ir.values import (
     walk,
 )
 
-PLACES = ("address", "import", "local")
+PLACES = ("address", "import", "local", "distances")
 _SIGNS = dict.fromkeys(("slt", "sle", "sdiv", "srem", "smulh", "sar", "sext", "from_signed"), 1)
 _SIGNS |= dict.fromkeys(("ult", "ule", "udiv", "urem", "umulh", "shr", "zext", "from_unsigned"), -1)
 _READS_FLOATS = FLOAT_ARITHMETIC | {"order", "fconvert", "to_signed", "to_unsigned"}
@@ -32,7 +32,7 @@ _LARGEST_STRUCT = 1 << 16
 
 
 def is_float_function(value: Value) -> bool:
-    return value.op == "pure" and not value.detail.startswith("__builtin")
+    return value.op == "pure" and not value.detail.startswith(("__builtin", "is", "to"))
 
 
 @dataclass(eq=False)

@@ -2,9 +2,9 @@
 
 from collections import Counter, defaultdict
 
-from unforge.workflows.recover.ir.algebra import Substitution, replaced
+from unforge.workflows.recover.ir.algebra import Substitution, binary, compare, replaced
 from unforge.workflows.recover.ir.graph import Block, Function, Statement, common_dominator
-from unforge.workflows.recover.ir.values import Value, variable, variables_in, walk
+from unforge.workflows.recover.ir.values import Value, offset_from, variable, variables_in, walk
 
 type Position = tuple[Block, int]  # before this statement, or before the exit
 
@@ -15,6 +15,7 @@ _FURTHEST_FOLD = 40  # statements
 
 def schedule(function: Function) -> None:
     _copy_returns(function)
+    _test_after_steps(function)
     latches = _split_edges(function)
     _name_values(function, _placements(function, latches))
     _assign_phis(function)
@@ -40,6 +41,18 @@ def _copy_returns(function: Function) -> None:
                         source.redirect(block, Block(exit="return", value=value))
                     changed = True
         function.reorder()
+
+
+def _test_after_steps(function: Function) -> None:
+    """Let a loop's last test look at the stepped variable, not at what it was before."""
+    for header in function.blocks:
+        for phi, sources in header.phis.items():
+            for latch, stepped in sources.items():
+                test, (base, step) = latch.value, offset_from(stepped)
+                if base is not phi or not test or test.op not in ("eq", "ne"):
+                    continue
+                if latch.exit == "branch" and phi in test.args:
+                    latch.value = compare(test.op, *(binary("add", a, step) for a in test.args))
 
 
 def _split_edges(function: Function) -> dict[Block, Block]:
@@ -81,7 +94,13 @@ def _placements(function: Function, latches: dict[Block, Block]) -> dict[Positio
     for value in order:
         weight = sum(weights[arg] for arg in value.args if arg not in named)
         weights[value] = weight = weight + (bool(value.args) and value.op not in _FREE)
-        threshold = 4 if addresses[value] == parents[value] else 2 if parents[value] < 4 else 1
+        threshold = (
+            4
+            if addresses[value] == parents[value]
+            else 2
+            if parents[value] < 5 or steps[value]
+            else 1
+        )
         if value.op == "mul" and value.args[1].number in (2, 4, 8):
             threshold = max(threshold, 3)
         shared = parents[value] > 1 and weight >= threshold
@@ -98,6 +117,12 @@ def _placements(function: Function, latches: dict[Block, Block]) -> dict[Positio
         positions = [p for p in positions if not any(_covers(home, p) for home in homes)] + homes
         for arg in value.args:
             uses[arg] += dict.fromkeys(positions)
+    for values in placed.values():
+        # A loop's step comes last, so that the stepped variable need not be kept beside it.
+        needed = set(walk(arg for value in values for arg in value.args))
+        values.sort(
+            key=lambda value: bool(steps[value] and offset_from(value)[1] and value not in needed)
+        )
     return placed
 
 
@@ -162,7 +187,7 @@ def _occurrences(value: Value, counts: Counter[Value]) -> None:
 
 
 def _fold_single_uses(function: Function) -> None:
-    """Move a load or a call into the one statement that uses it, where the order of effects stays."""
+    """Move a load or a call into the one statement that uses it, if effects stay in order."""
     counts: Counter[Value] = Counter()
     for value in function.values():
         _occurrences(value, counts)

@@ -158,3 +158,14 @@ def forget_undefined(function: Function) -> None:
         for statement in block.statements:
             statement.value = zeroed(statement.value)
         block.value = block.value and zeroed(block.value)
+
+
+def join_straight_runs(function: Function) -> None:
+    for block in function.blocks:
+        while block.exit == "jump" and len((following := block.successors[0]).predecessors) == 1:
+            block.statements += following.statements
+            block.exit, block.value = following.exit, following.value
+            block.successors, following.exit = following.successors, "stop"
+            for sources in (s for each in set(block.successors) for s in each.phis.values()):
+                sources[block] = sources.pop(following)
+    function.reorder()

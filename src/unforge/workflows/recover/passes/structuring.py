@@ -8,6 +8,7 @@ from unforge.workflows.recover.ir.graph import Block, Function
 from unforge.workflows.recover.ir.syntax import Body, If, Jump, Label, Loop, Switch, leaves
 from unforge.workflows.recover.ir.values import offset_from, signed, walk
 from unforge.workflows.recover.ir.widths import C_WIDTHS
+from unforge.workflows.recover.passes.settling import join_straight_runs
 
 
 def structure(function: Function) -> Body:
@@ -27,18 +28,11 @@ def _skip_empty_blocks(function: Function) -> None:
 
     for block in function.blocks:
         block.successors = [final(successor) for successor in block.successors]
-        if block.exit == "branch" and block.successors[0] is block.successors[1]:
-            if not any(value.op == "call" for value in walk(block.values()[-1:])):
-                block.jump(block.successors[0])
+        idle = block.exit == "branch" and _same_place(*block.successors)
+        if idle and not any(value.op == "call" for value in walk(block.values()[-1:])):
+            block.jump(block.successors[0])
     function.reorder()
-    for block in function.blocks:
-        while block.exit == "jump" and (following := block.successors[0]) is not block:
-            if len(following.predecessors) > 1:
-                break
-            block.statements += following.statements
-            block.exit, block.value = following.exit, following.value
-            block.successors, following.exit = following.successors, "stop"
-    function.reorder()
+    join_straight_runs(function)
 
 
 def _join_conditions(function: Function) -> bool:

@@ -1,6 +1,6 @@
 """Gives structured statements the shapes that a person would write. Behaviour stays the same."""
 
-from unforge.workflows.recover.ir.algebra import invert, make
+from unforge.workflows.recover.ir.algebra import invert, make, resize
 from unforge.workflows.recover.ir.graph import Block, Statement
 from unforge.workflows.recover.ir.syntax import (
     Body,
@@ -13,7 +13,7 @@ from unforge.workflows.recover.ir.syntax import (
     bodies_of,
     leaves,
 )
-from unforge.workflows.recover.ir.values import node, variables_in, walk
+from unforge.workflows.recover.ir.values import Value, node, variables_in, walk
 
 
 def tidy(body: Body) -> Body:
@@ -80,21 +80,18 @@ def _tidy_if(item: If) -> Body:
         and not inner.otherwise
     ):
         return [If(make("both", 1, condition, inner.condition), inner.then, [])]
-    if len(then) == len(otherwise) == 1:
-        a, b = then[0], otherwise[0]
-        if (
-            isinstance(a, Statement)
-            and isinstance(b, Statement)
-            and a.target
-            and a.target is b.target
-        ):
-            if not any(v.op in ("select", "call") for v in walk([a.value, b.value])):
-                return [
-                    Statement(
-                        a.target, node("select", a.target.bits, (condition, a.value, b.value))
-                    )
-                ]
-    return [If(condition, then, otherwise)]
+    return [_as_choice(condition, then, otherwise) or If(condition, then, otherwise)]
+
+
+def _as_choice(condition: Value, then: Body, otherwise: Body) -> Statement | None:
+    """Two assignments to one variable, as one."""
+    match then, otherwise:
+        case [Statement(target=Value() as target, value=a)], [Statement(target=other, value=b)]:
+            if target is other and (a.number, b.number) == (1, 0):
+                return Statement(target, resize(condition, target.bits))
+            if target is other and not any(v.op in ("select", "call") for v in walk([a, b])):
+                return Statement(target, node("select", target.bits, (condition, a, b)))
+    return None
 
 
 def _continues(body: Body) -> bool:

@@ -10,6 +10,7 @@ from unforge.workflows.recover.ir.algebra import binary, compare, invert, resize
 from unforge.workflows.recover.ir.types import (
     BOOL,
     CHAR,
+    INT,
     POINTER,
     VOID,
     Callee,
@@ -240,6 +241,8 @@ class Expressions:
         if bits == 1:
             return infix(left, SYMBOLS[op], right, BOOL)
         kind = promoted(left.type, right.type)
+        if op == "and" and kind == INT and b.op == "const" and b.detail < 128:
+            return infix(left, "&", right, CHAR)  # its range, which spares later casts
         if kind.bits < bits:
             left = self._wide_enough(left, bits)
             kind = left.type
@@ -269,6 +272,14 @@ class Expressions:
         symbol = SYMBOLS[op[-2:]]
         if a.op == "const":
             a, b, symbol = b, a, _MIRRORED[symbol]
+        if (
+            symbol == "<="
+            and a.bits >= 32
+            and 0 < (b.number or 0) < 1 << 30
+            and b.detail % 10 in (3, 5, 7, 9)
+            and b.detail not in (5, 57)
+        ):
+            b, symbol = binary("add", b, 1), "<"
         if op == "eq" and b.number == 0:
             return prefix("!", self._testable(a), BOOL)
         left, right = self.natural(a), self.natural(b)
@@ -280,15 +291,11 @@ class Expressions:
         is_signed = self.number(a).type.signed if op in ("eq", "ne") else op[0] == "s"
         left = self.exact(a, is_signed)
         right = self._beside(b, left, is_signed) if b.op == "const" else self.exact(b, is_signed)
-        if not is_signed and a.bits >= 32:  # C converts the other operand by itself
-            if (
-                left.type == integer(a.bits, False)
-                and b.op != "const"
-                and self.number(b).type.bits <= a.bits
-            ):
-                right = self.number(b)
-            elif right.type == integer(a.bits, False) and self.number(a).type.bits <= a.bits:
-                left = self.number(a)
+        whole = integer(a.bits, False) if a.bits in (32, 64) and not is_signed else None
+        if b.op != "const" and left.type == whole and self.number(b).type.bits <= a.bits:
+            right = self.number(b)  # C converts it by itself
+        elif right.type == whole and self.number(a).type.bits <= a.bits:
+            left = self.number(a)
         return infix(left, symbol, right, BOOL)
 
     def _choice(self, value: Value, wanted: Type | None) -> Text:
@@ -352,6 +359,7 @@ class Expressions:
         if is_float_function(value):
             return self._math(value.detail, bits, *args)
         if op == "pure":
+            self.symbols.headers |= set() if value.detail[0] == "_" else {"ctype.h"}
             kind = integer(bits, "bswap" not in value.detail)
             return Text(f"{value.detail}({self.number(args[0]).text})", kind)
         return self._order(value) if op == "order" else None
@@ -377,6 +385,8 @@ class Expressions:
             )
             return self.number(node("select", value.bits, (test, *arms)))
         left, right = (self.real(arg) for arg in value.args)
+        if value.args[0].op == "const":
+            left, right, outcomes = right, left, (*outcomes[2::-1], outcomes[3])
         if outcomes == (1, 0, 1, 1):
             return infix(left, "!=", right, BOOL)
         if outcomes in ((0, 0, 0, 1), (1, 0, 1, 0)):

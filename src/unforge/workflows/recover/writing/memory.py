@@ -48,6 +48,11 @@ class Memory:
                     self._reach[place] = max(known, far + accessed[value])
                 elif value in accessed or value not in inner:
                     self._reach[place] = None
+        for call in (value for value in values if value.op == "call"):
+            if call.detail.name in ("memcpy", "memmove", "memcmp") and len(call.args) == 3:
+                for place in (arg for arg in call.args[:2] if arg.op == "address"):
+                    known, length = self._reach.get(place, 0), call.args[2].number
+                    self._reach[place] = None if known is None else length and max(known, length)
 
     def _size(self, kind: Type | None) -> int:
         """0 where pointer arithmetic should not be done in this type."""
@@ -61,6 +66,8 @@ class Memory:
         many = writer.types.is_indexed(value)
         if value.op == "import":
             return writer.symbols.imported(value.detail, element, many), 0
+        if value.op == "distances":
+            return writer.symbols.distances(value.detail), 0
         if value.op == "address":
             reach = self._reach.get(value, 0 if element.size <= 1 and not many else None)
             reach = 0 if value not in self._reach and element.size <= 1 else reach
@@ -121,7 +128,7 @@ class Memory:
         return infix(ends[0], "-", ends[1], integer(writer.word))
 
     def access(self, address: Value, bits: int, wanted: Type, loose: bool = False) -> Text:
-        """The object of this width at an address, of the wanted kind where that is free to choose."""
+        """The object of this width at an address. With `loose`, a float serves as an integer."""
         writer, size = self._writer, bits // 8
         if self._size(wanted) != size:
             wanted = integer(bits)

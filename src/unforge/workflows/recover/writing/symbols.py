@@ -113,10 +113,10 @@ class Symbols:
         if symbol and symbol.address != address:
             whole, _ = self.place(symbol.address, element, True, None)
             return whole, address - symbol.address
-        if self._copying and program.memory.is_constant(address):
-            if copy := self._copy(address, element, symbol, reach):
-                self._places[address] = copy
-                return copy, 0
+        may_copy = self._copying and program.memory.is_constant(address)
+        if may_copy and (copy := self._copy(address, element, symbol, reach)):
+            self._places[address] = copy
+            return copy, 0
         many |= bool(symbol and symbol.size != (element.size or self._word))
         return self._extern(address, self._data_name(address), element, many), 0
 
@@ -138,7 +138,7 @@ class Symbols:
     ) -> Text | None:
         program, memory = self._program, self._program.memory
         text, ended, _ = program.read(address, _LONGEST_STRING).partition(b"\0")
-        readable = all(byte >= 32 or 7 <= byte <= 13 or byte == 27 for byte in text)
+        readable = _is_readable(text)
         if element.size <= 1 and element.kind in ("void", "integer") and ended and readable:
             whole = symbol.size == len(text) + 1 if symbol else len(text) > 3 or reach == 0
             if (whole or (reach and reach <= len(text) + 1)) and not memory.fixup_at(address):
@@ -150,8 +150,16 @@ class Symbols:
         if size > _LARGEST_TABLE or len(self._places) > _MOST_TABLES:
             return None
         fixups = memory.fixups_in(address, address + size)
-        if fixups and not symbol:
-            return None  # what follows would be copied too, with all that it points to
+        if fixups and not (symbol or reach):
+            if not memory.fixup_at(address):
+                return None
+            # What follows would be copied too, so stop where the pointers to data do.
+            size = next(
+                (n for n in range(0, size, self._word) if not self._leads_to_data(address + n)),
+                size,
+            )
+            if not size:
+                return None
         if fixups:
             element = element if element.kind == "pointer" else POINTER
         elif element.kind not in ("integer", "float"):
@@ -176,6 +184,24 @@ class Symbols:
             copy = self._places[address] = Text(name, pointer_to(element))
         return copy
 
+    def _leads_to_data(self, address: int) -> bool:
+        fixup = self._program.fixup_at(address)
+        return bool(fixup and fixup.target and not self._program.memory.is_code(fixup.target))
+
+    def distances(self, address: int) -> Text:
+        """A table of the strings that lie at the distances stored here."""
+        name, entries, program = f"strings_{address:x}", [], self._program
+        for at in range(address, address + _UNBOUNDED_TABLE, 4):
+            target = address + signed(program.memory.number_at(at, 4) or 0, 32)
+            text = program.read(target, _LONGEST_STRING).partition(b"\0")[0]
+            if not program.memory.is_constant(target) or not _is_readable(text):
+                break
+            if at > address and (program.name_at(at) or address <= target <= at):
+                break
+            entries.append(string_literal(text))
+        self.declarations[name] = f"static char *const {name}[] = {{{_wrapped(entries)}}};"
+        return Text(name, pointer_to(pointer_to(CHAR)))
+
     def _entry(self, address: int, element: Type, size: int) -> str:
         fixup, number = (
             self._program.fixup_at(address),
@@ -183,7 +209,9 @@ class Symbols:
         )
         if fixup and fixup.target is not None:
             place, offset = self.place(fixup.target, VOID, True, 0)
-            plain = (place.text[0] == '"' and element.target in (CHAR, VOID)) or place.type == POINTER
+            plain = (
+                place.text[0] == '"' and element.target in (CHAR, VOID)
+            ) or place.type == POINTER
             text = f"((char *){place.text} + {offset})" if offset else place.text
             return text if plain else f"(void *){text}"
         if fixup and fixup.import_name:
@@ -196,6 +224,10 @@ class Symbols:
         return number_literal(
             signed(number, element.bits) if element.signed else number, element.bits
         ).text
+
+
+def _is_readable(text: bytes) -> bool:
+    return all(byte >= 32 or 7 <= byte <= 13 or byte == 27 for byte in text)
 
 
 def _wrapped(entries: list[str]) -> str:
