@@ -69,7 +69,7 @@ class Analysis:
 
     def infer(self) -> Inference:
         floats = [value for value, floating in self.parameters if floating]
-        return Inference(self.function, self.machine.bits, floats, self.result == "float")
+        return Inference(self.function, self.machine.bits, floats, self.result in ("float", "floats"))
 
 
 def analyse(program: Program, procedure: Procedure, reading: Reading, depth: int = 2) -> Analysis:
@@ -90,8 +90,9 @@ def analyse(program: Program, procedure: Procedure, reading: Reading, depth: int
     function = lifter.lift()
     settle(function, program)
     resolve_flags(function, program)
+    protected = any("stack_chk_fail" in (call.name or "") for call in code.listing.calls)
     follow_allocations(function, lifter.allocations)
-    Frame(function, machine, lifter.lowest, reading.cautious).promote()
+    Frame(function, machine, lifter.lowest, reading.cautious, protected).promote()
     settle(function, program)
     index_switches(function, lifter.tables)
     _narrow_result(function, lifter.result)
@@ -138,6 +139,8 @@ def _read_callee(program: Program, address: int, depth: int) -> Known | None:
         analysis = analyse(program, procedure, Reading(), depth - 1)
     except UnforgeError:
         return None
+    if analysis.result == "floats":
+        return None
     types = analysis.infer()
 
     def plain(kind: Type) -> Type:
@@ -179,7 +182,7 @@ def _narrow_result(function: Function, result: Result) -> None:
     if result == "float":
         singles = {_is_single(each) for each in found} - {None}
         bits = 32 if singles == {True} else 64
-    elif result == "pair":
+    elif result in ("pair", "floats"):
         return
     elif any(_is_byte(each) for each in found) and all(part(v, 0, 8).ones <= 1 for v in found):
         bits = 8

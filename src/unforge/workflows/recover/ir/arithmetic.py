@@ -55,6 +55,8 @@ def _sum(op: str, bits: int, _: None, a: Value, b: Value) -> Value | None:
         return node("add", bits, (base, total)) if total.detail else base
     if a.number == 0:
         return make("neg", bits, b)
+    if b.op == "neg":
+        return binary("sub" if op == "add" else "add", a, b.args[0])
     if op == "sub" and a.op == b.op == "address":
         return const(a.detail - b.detail, bits)
     (left, left_offset), (right, right_offset) = offset_from(a), offset_from(b)
@@ -69,8 +71,6 @@ def _sum(op: str, bits: int, _: None, a: Value, b: Value) -> Value | None:
         return binary("add", node(op, bits, (left, b)), left_offset) if left_offset else None
     if left_offset or right_offset:
         return binary("add", binary(op, left, right), left_offset + sign * right_offset)
-    if b.op == "neg":
-        return binary("sub" if op == "add" else "add", a, b.args[0])
     if a.op == "neg" and op == "add":
         return binary("sub", b, a.args[0])
     (x, m), (y, n) = scaled(a), scaled(b)
@@ -157,6 +157,10 @@ def _logic(op: str, bits: int, _: None, a: Value, b: Value) -> Value | None:
         return make(a.op, bits, binary(op, a.args[0], b.args[0]))
     zero = const(0, bits)
     for one, other in ((a, b), (b, a)):
+        if op == "or" and other.ones < 16 and (offset := frame_offset(one)) is not None:
+            known_zeros = offset + offset_from(one)[0].detail
+            if not known_zeros % (1 << other.ones.bit_length()):
+                return binary("add", one, other)
         if op == "and" and (condition := _condition_of(one)):
             return select(condition, other, zero)
         if op == "xor" and one.op == "xor" and other in one.args:

@@ -47,6 +47,10 @@ def _equality(op: str, _: int, __: None, a: Value, b: Value) -> Value | None:
         if a.op == "and" and a.args[1].number == 1 << (a.bits - 1):
             negative = compare("slt", a.args[0], 0)
             return negative if op == "ne" else invert(negative)
+        if a.op == "and" and a.args[1].op == "const" and a.args[0].op == "shr":
+            whole, count = a.args[0].args
+            if count.op == "const":
+                return compare(op, binary("and", whole, a.args[1].detail << count.detail), 0)
         if a.op == "and" and a.args[1].op == "const" and a.args[0].op == "slice":
             whole, start = a.args[0].args[0], a.args[0].detail
             if whole.bits <= 64:

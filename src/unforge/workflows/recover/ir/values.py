@@ -13,6 +13,7 @@ Equal values are the same object, so `is` compares them. The operations:
     fadd fsub fmul fdiv fconvert, from_signed from_unsigned to_signed to_unsigned
     order                       one of the four values in `detail`, as two floats compare:
                                 less, equal, greater or unordered
+    complex                     two doubles that are returned together
     pure                        a call of the builtin named by `detail`
     load store call             found only at the top of a statement, until they are folded
 """

@@ -285,6 +285,8 @@ class Lifter:
             self.result, block.value = "float", cpu.get(cpu.x87(), 64)
         elif self.result == "float" and machine.float_result is not None:
             block.value = cpu.get(machine.float_result, 64)
+        elif self.result == "floats":
+            block.value = node("complex", 128, tuple(cpu.get(r, 64) for r in machine.vectors[:2]))
         elif self.result != "void":
             registers = (machine.integer_result, machine.second_result)
             block.value = join([cpu.get(r) for r in registers[: 1 + (self.result == "pair")]])

@@ -9,10 +9,11 @@ from typing import Literal
 from unforge.workflows.recover.ir.types import Type
 from unforge.workflows.recover.lifting.code import Code, Step
 
-type Result = Literal["void", "integer", "pair", "float"]
+type Result = Literal["void", "integer", "pair", "float", "floats"]
 type Fate = Literal["entry", "unread", "read", "called", "spoiled"]
-# The fates of the integer, float and second registers on one path, and which was written last.
-type State = tuple[Fate, Fate, Fate, int]
+# On one path: the fates of the integer and float registers, then of the second of each kind,
+# and which of the first two was written last.
+type State = tuple[Fate, Fate, Fate, Fate, int]
 
 
 def likely_results(code: Code, result_of: Callable[[Step], Type | None]) -> list[Result]:
@@ -35,16 +36,20 @@ def likely_results(code: Code, result_of: Callable[[Step], Type | None]) -> list
         else:
             score = 0.1 + ("unread" in fates) + 0.5 * ("called" in fates)
             score += sum(fate in ("unread", "called") for fate in fates) / len(fates)
-            score += 0.5 * sum(state[3] == index for state in states) / len(states)
+            score += 0.5 * sum(state[4] == index for state in states) / len(states)
             if set(fates) <= {"read", "entry"} and _idles_before_leaving(code):
                 score = -0.1
             elif kind == "float" and "unread" not in fates and not _computes_floats(code):
                 score -= 1.0
         scores.append((score, kind))
     ranked = [kind for score, kind in sorted(scores, reverse=True) if score > -2]
+    if machine.positional:
+        return ranked
     seconds = {state[2] for state in states}
     if ranked[0] == "integer" and "unread" in seconds and seconds <= {"unread", "read", "called"}:
         ranked.insert(0 if seconds == {"unread"} or machine.bits == 32 else 1, "pair")
+    if "float" in ranked[:2] and machine.bits == 64 and {s[3] for s in states} == {"unread"}:
+        ranked.insert(0, "floats")
     return ranked
 
 
@@ -60,7 +65,7 @@ def _computes_floats(code: Code) -> bool:
 
 
 def _at_returns(code: Code, result_of: Callable[[Step], Type | None]) -> list[State]:
-    first: tuple[int, State] = (code.procedure.address, ("entry", "entry", "entry", -1))
+    first: tuple[int, State] = (code.procedure.address, ("entry", "entry", "entry", "entry", -1))
     pending, seen = [first], {first}
     found: list[State] = []
     flags = code.machine.register("cc_op")
@@ -86,22 +91,22 @@ def _at_returns(code: Code, result_of: Callable[[Step], Type | None]) -> list[St
 
 def _after_call(result: Type | None, word: int) -> State:
     if result is None:
-        return "called", "called", "spoiled", 0
+        return "called", "called", "spoiled", "spoiled", 0
     if result.kind == "float":
-        return "spoiled", "called", "spoiled", 1
+        return "spoiled", "called", "spoiled", "spoiled", 1
     second: Fate = "unread" if result.bits > word else "spoiled"
-    return "spoiled" if result.kind == "void" else "called", "spoiled", second, 0
+    return "spoiled" if result.kind == "void" else "called", "spoiled", second, "spoiled", 0
 
 
 def _after(code: Code, step: Step, state: State, tested: bool) -> State:
     machine, instruction = code.machine, step.instruction
-    fates, last = list(state[:3]), state[3]
+    fates, last = list(state[:4]), state[4]
     # These write a register as a side effect, or to check the stack protector.
     incidental = (
         instruction.mnemonic.startswith(("pop", "rep")) and instruction.mnemonic != "popcnt"
     )
     incidental |= "fs:[0x28]" in instruction.operands
-    registers = (machine.integer_result, machine.float_result, machine.second_result)
+    registers = (machine.integer_result, machine.float_result, machine.second_result, machine.vectors[1])
     for index, register in enumerate(registers):
         if register in step.writes:
             halves = instruction.mnemonic in ("div", "idiv", "mul") or (
@@ -111,4 +116,4 @@ def _after(code: Code, step: Step, state: State, tested: bool) -> State:
             last = index if index < 2 else last
         elif register in step.reads and fates[index] in ("unread", "called"):
             fates[index] = "read"
-    return fates[0], fates[1], fates[2], last
+    return fates[0], fates[1], fates[2], fates[3], last

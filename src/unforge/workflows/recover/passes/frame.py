@@ -75,9 +75,12 @@ def follow_allocations(function: Function, before: dict[Value, Value]) -> None:
 
 
 class Frame:
-    """With `cautious`, everything that a pointer could reach stays in the array."""
+    """With `cautious`, everything that a pointer could reach stays in the array.
 
-    def __init__(self, function: Function, machine: Machine, lowest: int, cautious: bool) -> None:
+    `lowest` is the frame's lowest offset, and `protected` tells that it has a stack protector.
+    """
+
+    def __init__(self, function: Function, machine: Machine, lowest: int, cautious: bool, protected: bool) -> None:
         self._function, self._machine = function, machine
         self._accesses = [access for s in function.statements() if (access := _access(s))]
         self._cells: list[tuple[int, int]] = []
@@ -89,13 +92,13 @@ class Frame:
         self._low = self._high = 0
         escapes, only_passed = _escapes(function)
         if escapes:
-            self._bound_array(escapes, lowest, cautious, only_passed)
+            self._bound_array(escapes, lowest, cautious, only_passed, protected)
 
     def _is_scalar(self, cell: tuple[int, int]) -> bool:
         inside = [access for access in self._accesses if cell[0] <= access.start < cell[1]]
         return len({access.stored is None for access in inside}) == 2
 
-    def _bound_array(self, escapes: set[int], lowest: int, cautious: bool, passed: bool) -> None:
+    def _bound_array(self, escapes: set[int], lowest: int, cautious: bool, passed: bool, protected: bool) -> None:
         low, last, word = min(escapes), max(escapes), self._machine.word
         # Saved registers and the canary lie above all locals, and are the only unset values stored.
         fences = {a.start for a in self._accesses if a.stored and a.stored.op == "undefined"}
@@ -104,7 +107,7 @@ class Frame:
             high = last + word * _MOST_VARIADIC
         elif cautious:
             high = 0
-        elif self._spills_arguments():
+        elif self._is_unoptimised() and not protected:
             for cell in reversed(self._cells):  # unoptimised code may put scalars above arrays
                 if last + _LARGEST_SCALAR <= cell[0] < high <= cell[1] + _LARGEST_SCALAR:
                     if not self._is_scalar(cell):
@@ -121,7 +124,7 @@ class Frame:
             high = end if start < high < end else high
         self._low, self._high = low, max(high, low + word)
 
-    def _spills_arguments(self) -> bool:
+    def _is_unoptimised(self) -> bool:
         stored = {access.stored for access in self._accesses if access.stored}
         values = set(walk(stored))
         return any(each in values for each in self._function.parameters.values()) and not any(

@@ -26,7 +26,7 @@ from unforge.workflows.recover.ir.values import (
 PLACES = ("address", "import", "local", "distances")
 _SIGNS = dict.fromkeys(("slt", "sle", "sdiv", "srem", "smulh", "sar", "sext", "from_signed"), 1)
 _SIGNS |= dict.fromkeys(("ult", "ule", "udiv", "urem", "umulh", "shr", "zext", "from_unsigned"), -1)
-_READS_FLOATS = FLOAT_ARITHMETIC | {"order", "fconvert", "to_signed", "to_unsigned"}
+_READS_FLOATS = FLOAT_ARITHMETIC | {"order", "complex", "fconvert", "to_signed", "to_unsigned"}
 _GIVES_FLOAT = FLOAT_ARITHMETIC | {"fconvert", "from_signed", "from_unsigned"}
 _LARGEST_STRUCT = 1 << 16
 

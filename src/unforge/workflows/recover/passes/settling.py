@@ -39,23 +39,21 @@ def _is_smashed(block: Block) -> bool:
 
 
 def _trivial_phis(function: Function) -> dict[Value, Value]:
-    known: dict[Value, Value] = {}
-
-    def final(value: Value) -> Value:
-        while value in known:
-            value = known[value]
-        return value
-
+    """The phis that only ever hold one other value. Assumes the best of loops, until refuted."""
+    phis = {phi: each.values() for block in function.blocks for phi, each in block.phis.items()}
+    held: dict[Value, Value | None] = dict.fromkeys(phis)
     changed = True
     while changed:
         changed = False
-        for block in function.blocks:
-            for phi, sources in list(block.phis.items()):
-                distinct = {final(value) for value in sources.values()} - {phi}
-                if len(distinct) <= 1:
-                    known[phi] = distinct.pop() if distinct else undefined(phi.bits)
-                    del block.phis[phi]
-                    changed = True
+        for phi, sources in phis.items():
+            if held[phi] is not phi:
+                distinct = {held.get(value, value) for value in sources} - {None}
+                now = phi if len(distinct) > 1 else next(iter(distinct), None)
+                changed |= now is not held[phi]
+                held[phi] = now
+    known = {phi: value or undefined(phi.bits) for phi, value in held.items() if value is not phi}
+    for block in function.blocks:
+        block.phis = {phi: each for phi, each in block.phis.items() if phi not in known}
     return known
 
 

@@ -356,6 +356,9 @@ class Expressions:
             return self.cast(self._unconverted(value), floating(bits))
         if op in ("to_signed", "to_unsigned"):
             return self.cast(self.real(args[0]), integer(bits, op == "to_signed"))
+        if op == "complex":
+            parts = ", ".join(self.real(arg).text for arg in args)
+            return Text(f"__builtin_complex({parts})", floating(bits))
         if is_float_function(value):
             return self._math(value.detail, bits, *args)
         if op == "pure":

@@ -107,7 +107,7 @@ def declaration(kind: Type, name: str, long_bits: int) -> str:
         if not kind.signed and kind.bits > 1:
             base = f"unsigned {base}".removesuffix(" int")
     elif kind.kind == "float":
-        base = "float" if kind.bits == 32 else "double"
+        base = {32: "float", 64: "double", 128: "_Complex double"}[kind.bits]
     else:
         base = f"struct {kind.name}" if kind.name else "void"
     return f"{base} {name}".rstrip()
