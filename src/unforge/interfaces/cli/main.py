@@ -14,6 +14,7 @@ from unforge.interfaces.cli import general_verbs
 from unforge.interfaces.cli.evidence_verbs import evidence
 from unforge.interfaces.cli.native_verbs import decompile
 from unforge.interfaces.cli.parsing import UsageError
+from unforge.interfaces.cli.recover_verb import recover
 from unforge.interfaces.cli.running import operation_command
 from unforge.interfaces.cli.terminal import bold, note, print_json
 from unforge.interfaces.cli.verify_verb import verify
@@ -32,6 +33,7 @@ _VERBS: dict[str, tuple[str, str, _Command]] = {
         "Show its C, assembly, callers, callees and data",
         partial(operation_command, "function", "analyze_function"),
     ),
+    "recover": ("FILE FUNCTION", "Print it as C that was run against the original", recover),
     "verify": ("FILE FUNCTION SOURCE", "Test source against a function by running both", verify),
     "annotate": (
         "FILE TARGET",

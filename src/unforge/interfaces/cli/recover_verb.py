@@ -1,0 +1,36 @@
+"""`unforge recover`: C on stdout, and its verdict on stderr."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from unforge.evidence.record import Evidence
+from unforge.interfaces.cli.native_verbs import one_or_many, print_notes
+from unforge.interfaces.cli.terminal import highlighted_c, note
+
+
+def recover(argv: Sequence[str]) -> int:
+    one, many = ("recover_function", _print_function), ("batch_recover", _print_batch)
+    return one_or_many("recover", argv, one, many)
+
+
+def _print_function(evidence: Evidence) -> None:
+    result = evidence.normalized_result
+    if result["source"]:
+        print(highlighted_c(result["source"]), flush=True)
+    print_notes(evidence)
+    note(f"{result['verdict']}: {result['reason']}")
+
+
+def _print_batch(evidence: Evidence, *, with_bodies: bool) -> None:
+    from unforge.workflows.recover.tree import Tally, tally_lines
+
+    result = evidence.normalized_result
+    for item in result["items"] if with_bodies else ():
+        if item["source"]:
+            print(highlighted_c(item["source"]), end="\n\n", flush=True)
+        note(f"{item['name']} {item['verdict']}: {item['reason']}")
+    print_notes(evidence)
+    for line in tally_lines(msgspec.convert(result["verdicts"], list[Tally])):
+        note(line)
+    note(f"evidence {evidence.evidence_id}")

@@ -1,0 +1,94 @@
+"""Tries candidates against the original until one agrees. Runs in a worker."""
+
+from functools import partial
+
+import msgspec
+
+from unforge.core.errors import UnforgeError
+from unforge.core.worker_main import report_progress, restart_deadline, set_fallback
+from unforge.targets.native.code.model import Procedure
+from unforge.targets.native.program import Program
+from unforge.workflows.recover.candidates import Candidate, candidates
+from unforge.workflows.recover.outcome import Attempt, Recovery, cut_short, without_source
+from unforge.workflows.verify.check import check_candidate
+from unforge.workflows.verify.model import Options, Toolchain, Verification
+
+# The search picks what passes one seed's inputs, so the winner must also pass inputs new to it.
+_SEARCH_SEED, _FRESH_SEED = 0, 1
+# What stops these checks lies in the original, so no other candidate would get further.
+_HOPELESS = ("unsupported_target", "unsupported_instruction", "system_call", "low_coverage")
+_UNBUILT = ("does_not_compile", "refused", "not_defined")
+
+
+def search(
+    program: Program, procedure: Procedure, toolchain: Toolchain, seconds: float
+) -> Recovery:
+    program.listing(procedure)  # reading the index is not charged to the budget
+    restart_deadline(seconds)
+    best: tuple[int, Recovery] | None = None
+    attempts: list[Attempt] = []
+    try:
+        for candidate in candidates(program, procedure):
+            report_progress(f"Verifying candidate {len(attempts) + 1} of {procedure.name}")
+            unchecked = _recovery(procedure, candidate, None)
+            so_far = msgspec.structs.replace(best[1] if best else unchecked, attempts=attempts)
+            set_fallback(partial(cut_short, so_far))
+            try:
+                checked = _verify(program, procedure, candidate, toolchain)
+            except UnforgeError as error:
+                if error.code != "capability_unavailable":
+                    raise
+                return msgspec.structs.replace(unchecked, reason=str(error), settled=False)
+            attempts.append(Attempt(candidate.approach, checked.verdict, checked.reason))
+            if best is None or _merit(checked) > best[0]:
+                best = _merit(checked), _recovery(procedure, candidate, checked)
+                set_fallback(
+                    partial(cut_short, msgspec.structs.replace(best[1], attempts=attempts))
+                )
+            if checked.verdict == "agrees" or checked.cause in _HOPELESS:
+                break
+    except UnforgeError as error:
+        if error.code == "configuration_invalid":
+            raise
+        if best is None:
+            return without_source(procedure.address, procedure.name, error.message)
+    if best is None:
+        return without_source(procedure.address, procedure.name, "No candidate could be written.")
+    return msgspec.structs.replace(best[1], attempts=attempts)
+
+
+def _verify(
+    program: Program, procedure: Procedure, candidate: Candidate, toolchain: Toolchain
+) -> Verification:
+    for seed in (_SEARCH_SEED, _FRESH_SEED):
+        # Recovered C is meant to have no undefined behaviour, so none excuses a difference.
+        options = Options(
+            toolchain=toolchain, function=candidate.name, seed=seed, other_builds=False
+        )
+        checked = check_candidate(program, procedure, candidate.source, options)
+        if checked.verdict != "agrees":
+            break
+    return checked
+
+
+def _merit(checked: Verification) -> int:
+    """Untested is better than known to be wrong, and either is better than not compiling."""
+    if checked.cause in _UNBUILT:
+        return 0
+    if checked.verdict == "unknown":
+        return 3 if checked.trials.valid else 2
+    return 4 if checked.verdict == "agrees" else 1
+
+
+def _recovery(procedure: Procedure, candidate: Candidate, checked: Verification | None) -> Recovery:
+    return Recovery(
+        address=hex(procedure.address),
+        name=procedure.name,
+        verdict=checked.verdict if checked else "unknown",
+        reason=checked.reason if checked else "It was not verified.",
+        source=candidate.source,
+        prototype=candidate.prototype,
+        compiles=checked.cause not in _UNBUILT if checked else None,
+        verification=checked,
+        limitations=list(candidate.limitations),
+    )
