@@ -1,7 +1,6 @@
 """Everything that unforge keeps between calls."""
 
 import time
-from collections.abc import Callable
 from pathlib import Path
 
 from unforge.core.version import build_fingerprint
@@ -38,19 +37,14 @@ class Store:
         )
         return rows[0][0] if rows else None
 
-    def change_annotations(
-        self, sha256: str, scope: str, change: Callable[[bytes | None], bytes]
-    ) -> None:
-        """Read, change and write under one lock, so that racing writers lose nothing."""
-        with self.database.transaction():
-            content = change(self.annotations(sha256, scope))
-            self.database.query(
-                "INSERT OR REPLACE INTO annotations VALUES (?, ?, ?)", [sha256, scope, content]
-            )
+    def put_annotations(self, sha256: str, scope: str, content: bytes) -> None:
+        self.database.query(
+            "INSERT OR REPLACE INTO annotations VALUES (?, ?, ?)", [sha256, scope, content]
+        )
 
     def copy_annotations_to(self, other: "Store") -> None:
         for row in self.database.query("SELECT * FROM annotations"):
-            other.database.query("INSERT OR REPLACE INTO annotations VALUES (?, ?, ?)", row)
+            other.put_annotations(*row)
 
 
 def cache_key(kind: str, key: object) -> str:

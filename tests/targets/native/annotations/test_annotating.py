@@ -11,6 +11,7 @@ from tests.conftest import UNFORGE
 from tests.fixtures.build import build
 from tests.fixtures.records import refusal
 from unforge import Session
+from unforge.targets.native.annotations import annotating
 from unforge.targets.native.annotations.model import Annotations
 from unforge.targets.native.annotations.text_format import from_text, to_text
 
@@ -183,3 +184,28 @@ def test_an_import_takes_a_prototype_by_its_name(session, linked):
     prototype = "struct box *outside(int n)"
     session.call("annotate", path=linked, target="outside", prototype=prototype, declarations=BOX)
     assert "box *" in pseudocode(session, linked, "two")
+
+
+def annotate_while(session, program, other, **edit):
+    """Lets `other` annotate between this call's check and its write."""
+    plan, waiting = annotating.ask_index, [other]
+
+    def planned_then_overtaken(*arguments):
+        change = plan(*arguments)
+        if waiting:
+            session.call("annotate", path=program, **waiting.pop())
+        return change
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(annotating, "ask_index", planned_then_overtaken)
+        return session.call("annotate", path=program, **edit)
+
+
+def test_a_racing_call_neither_undoes_a_type_nor_takes_a_name_twice(session, program):
+    session.call("annotate", path=program, declarations="struct a { int old; };")
+    newer = {"declarations": "struct a { int fresh; };"}
+    annotate_while(session, program, newer, declarations="struct b { int x; };")
+    assert "fresh" in exported(session, program) and "struct b" in exported(session, program)
+    rival = {"target": "first", "name": "same"}
+    error = refusal(annotate_while, session, program, rival, target="second", name="same")
+    assert "already names" in error.message

@@ -1,5 +1,7 @@
 """Saying what is known about a program, and carrying that as text."""
 
+import dataclasses
+
 import msgspec
 
 from unforge.core.errors import UnforgeError
@@ -8,7 +10,7 @@ from unforge.core.operation import operation
 from unforge.evidence.context import Context
 from unforge.evidence.coverage import COMPLETE, Coverage
 from unforge.targets.native.annotations.editing import plan_change
-from unforge.targets.native.annotations.model import Annotations, Edit, Size, annotation_scope
+from unforge.targets.native.annotations.model import Edit, Size, annotation_scope, load_annotations
 from unforge.targets.native.program import Arch, Base, ProgramRef, ask_index, program_ref
 
 
@@ -129,16 +131,18 @@ def import_annotations(
 def _apply(
     context: Context, ref: ProgramRef, declarations: str, forget: list[str], edits: list[Edit]
 ) -> Annotated:
-    change = ask_index(context, ref, plan_change, declarations, forget, edits)
-
-    def changed(stored: bytes | None) -> bytes:
-        current = msgspec.json.decode(stored or b"{}", type=Annotations)
-        return msgspec.json.encode(change.applied_to(current))
-
-    scope = annotation_scope(ref.options)
-    context.draft.commit = lambda _: context.store.change_annotations(ref.sha256, scope, changed)
+    store, scope = context.store, annotation_scope(ref.options)
+    while True:  # a plan holds only for the annotations that it was checked against
+        change = ask_index(context, ref, plan_change, declarations, forget, edits)
+        after = change.applied_to(ref.annotations)
+        context.progress.raise_if_cancelled()
+        with store.database.transaction():
+            current = load_annotations(store, ref.sha256, ref.options)
+            if current == ref.annotations:
+                store.put_annotations(ref.sha256, scope, msgspec.json.encode(after))
+                break
+        ref = dataclasses.replace(ref, annotations=current)
     _mark_as_opinion(context)
-    after = change.applied_to(ref.annotations)
     said = {edit.target: edit for edit in after.as_edits()}
     targets = dict.fromkeys(map(hex, change.addresses))
     return Annotated([said.get(target, Edit(target)) for target in targets], list(after.types))
