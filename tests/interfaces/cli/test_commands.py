@@ -180,3 +180,8 @@ def test_a_killed_worker_is_a_typed_error():
     process, worker = slow_decompile()
     worker.kill()
     assert "worker_crashed" in process.communicate()[1] and process.returncode == 1
+
+
+def test_the_help_fits_the_terminal(cli, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    assert max(map(len, cli("--help").stdout.splitlines())) < 80

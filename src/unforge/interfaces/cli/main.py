@@ -2,10 +2,12 @@
 
 import io
 import os
+import shutil
 import signal
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
+from textwrap import TextWrapper
 
 from unforge import catalog
 from unforge.core.errors import UnforgeError, as_unforge_error, did_you_mean
@@ -98,10 +100,13 @@ def _help() -> str:
         entry = (operation.name.replace("_", "-"), operation.headline.removesuffix("."))
         sections.setdefault(operation.group.capitalize(), []).append(entry)
     width = max(len(usage) for entries in sections.values() for usage, _ in entries)
+    columns = shutil.get_terminal_size((200, 0)).columns - 1
+    wrapper = TextWrapper(max(columns, width + 30), subsequent_indent=" " * (width + 4))
     lines = ["unforge takes shipped software apart and checks its own answers.", ""]
     lines.append("usage: unforge COMMAND [ARGUMENTS] [--json]")
     for title, entries in sections.items():
-        lines += ["", bold(title), *(f"  {usage:{width}}  {text}" for usage, text in entries)]
+        lines += ["", bold(title)]
+        lines += [wrapper.fill(f"  {usage:{width}}  {text}") for usage, text in entries]
     return "\n".join([*lines, "", "`unforge COMMAND --help` gives a command's arguments."])
 
 
@@ -112,5 +117,6 @@ def _report(error: UnforgeError, argv: list[str]) -> None:
     note(f"error ({error.code}): {error.message}")
     note(error.remediation)
     for candidate in error.details.get("candidates", ()):
-        parts = candidate.values() if isinstance(candidate, dict) else [candidate]
-        note("  " + "  ".join(map(str, parts)))
+        parts = [*map(str, candidate.values() if isinstance(candidate, dict) else [candidate])]
+        if not all(part in error.message for part in parts):
+            note("  " + "  ".join(parts))
