@@ -11,15 +11,25 @@ def text_matcher(
     query: str, *, pattern: bool, case_sensitive: bool, seconds: float = limits.PATTERN_SECONDS
 ) -> Callable[[str], bool]:
     """A test for text holding `query`. All uses of a pattern's test share one time budget."""
-    if not pattern:
-        if case_sensitive:
-            return lambda text: query in text
-        folded = query.casefold()
-        return lambda text: folded in text.casefold()
+    if pattern:
+        find = text_finder(query, pattern=True, case_sensitive=case_sensitive, seconds=seconds)
+        return lambda text: find(text, 0) is not None
+    if case_sensitive:
+        return lambda text: query in text
+    folded = query.casefold()
+    return lambda text: folded in text.casefold()
 
+
+def text_finder(
+    query: str, *, pattern: bool, case_sensitive: bool, seconds: float = limits.PATTERN_SECONDS
+) -> Callable[[str, int], tuple[int, int] | None]:
+    """Gives the span of the first match in a text from a position on."""
     import regex  # unlike `re`, it can be stopped
 
-    _refuse_huge_repeats(query)
+    if pattern:
+        _refuse_huge_repeats(query)
+    else:
+        query = regex.escape(query)
     try:
         compiled = regex.compile(query, 0 if case_sensitive else regex.IGNORECASE)
     except (regex.error, RecursionError, OverflowError) as error:
@@ -30,13 +40,14 @@ def text_matcher(
         ) from None
     remaining = seconds
 
-    def matches(text: str) -> bool:
+    def find(text: str, start: int) -> tuple[int, int] | None:
         nonlocal remaining
         started = time.monotonic()
         try:
             if remaining <= 0:
                 raise TimeoutError
-            return compiled.search(text, timeout=remaining) is not None
+            match = compiled.search(text, start, timeout=remaining)
+            return match.span() if match else None
         except TimeoutError:
             raise UnforgeError(
                 "resource_constraint",
@@ -46,7 +57,7 @@ def text_matcher(
         finally:
             remaining -= time.monotonic() - started
 
-    return matches
+    return find
 
 
 def _refuse_huge_repeats(query: str) -> None:

@@ -115,3 +115,16 @@ def test_the_overview_agrees_with_llvm(warm, target):
         assert int(found["entry"], 16) == (origin + int(stated[1], 16)) & ~int(machine == "arm")
     else:
         assert int(found["entry"], 16) == code_symbols(program)["main"]
+
+
+def test_a_match_in_a_very_long_string_gives_an_excerpt_at_its_own_address(warm):
+    filler = "é filler " * 200
+    path = build(f'const char all[] = "{filler}Needle one{filler}needle two";', "gcc", "-shared")
+    rows = strings(warm, path, query="needle")
+    assert [(row["value"][:10], row["excerpt"]) for row in rows] == [
+        ("Needle one", True),
+        ("needle two", True),
+    ]
+    for row in rows:
+        read = warm.call("read_bytes", path=path, address=row["address"]).normalized_result
+        assert read["text"].startswith(row["value"])

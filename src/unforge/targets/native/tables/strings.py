@@ -1,13 +1,14 @@
 """The text that a program carries."""
 
 import mmap
+from collections.abc import Callable, Iterator
 from typing import Annotated
 
 import msgspec
 
 from unforge.core.files import InputFile
 from unforge.core.operation import operation
-from unforge.core.patterns import text_matcher
+from unforge.core.patterns import text_finder, text_matcher
 from unforge.evidence.context import Context
 from unforge.evidence.coverage import Coverage, coverage_given
 from unforge.targets.native import formats
@@ -19,14 +20,20 @@ from unforge.targets.native.program import (
     native_profile,
     program_ref,
 )
+from unforge.targets.native.tables.text_runs import Run, text_runs
+
+# Go and Rust run their strings together, so one run may hold thousands.
+_LONGEST_WHOLE_MATCH = 1000
+_EXCERPT = 200
 
 
-class StringRow(msgspec.Struct, frozen=True, gc=False):
+class StringRow(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     address: str | None  # None in a part of the file that is not loaded
     file_offset: str
     section: str | None
     encoding: str
     value: str
+    excerpt: bool = False  # only the part of a long string from the match on
 
 
 class Strings(msgspec.Struct, frozen=True):
@@ -51,7 +58,7 @@ def list_strings(
 
     Args:
         path: The program.
-        query: Text in the string.
+        query: Text in the string. A very long string gives an excerpt at each match.
         pattern: The query is a regular expression.
         case_sensitive: Match case.
         min_length: The fewest characters.
@@ -69,8 +76,6 @@ def list_strings(
 def _strings(
     program: Program, query: str | None, pattern: bool, case_sensitive: bool, shortest: int
 ) -> Strings:
-    from unforge.targets.native.tables.text_runs import text_runs
-
     matches = text_matcher(query or "", pattern=pattern, case_sensitive=case_sensitive)
     image, start, length = program.image, 0, None
     if image.format == "mach-o":
@@ -80,13 +85,26 @@ def _strings(
         whole = memoryview(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ))
     runs = text_runs(whole[start:][:length], shortest, image.endian, query or "")
     rows = []
-    for run in runs:
-        if not query or matches(run.text):
+    find = text_finder(query or "", pattern=pattern, case_sensitive=case_sensitive)
+    for found in (run for run in runs if not query or matches(run.text)):
+        long = bool(query) and len(found.text) > _LONGEST_WHOLE_MATCH
+        for run in (list(_excerpts(found, find)) if long else []) or [found]:
             offset = start + run.offset
             holders = (s for s in image.segments if 0 <= offset - s.file_offset < s.file_size)
             address = next((s.address + offset - s.file_offset for s in holders), None)
             section = None if address is None else program.memory.section_at(address)
             place = None if address is None else hex(address)
             name = section.name if section else None
-            rows.append(StringRow(place, hex(offset), name, run.encoding, run.text))
+            rows.append(StringRow(place, hex(offset), name, run.encoding, run.text, run != found))
     return Strings(len(runs), rows, coverage_given(image.issues))
+
+
+def _excerpts(run: Run, find: Callable[[str, int], tuple[int, int] | None]) -> Iterator[Run]:
+    """Each starts at a match, so that its address is the one to look for references to."""
+    offset, done = run.offset, 0
+    while done < len(run.text) and (span := find(run.text, done)):
+        offset += len(run.text[done : span[0]].encode(run.encoding, "replace"))
+        text = run.text[span[0] : max(span[1], span[0] + _EXCERPT)]
+        size = len(text.encode(run.encoding, "replace"))
+        yield Run(offset, size, run.encoding, text)
+        offset, done = offset + size, span[0] + len(text)
