@@ -192,8 +192,8 @@ def _is_runnable(mode: str, mnemonic: str, operands: str) -> bool:
     if mode.startswith("x86"):
         undefined = (
             r"v.*|sh[lr]d (word|\w\w,).*|bt[src]? .*\], \w?[a-z]\w+|l[sa][lr] .*|pcmp[ei]str.*"
-        undefined += r"|f.*st\([4-7]\).*|fld [xt].*"  # an empty register, or no valid number
         )
+        undefined += r"|f.*st\([4-7]\).*|fld [xt].*"  # an empty register, or no valid number
         if re.fullmatch(undefined, f"{mnemonic} {operands}"):
             return False
         return all(

@@ -41,6 +41,7 @@ class Rival:
     build: str = ""
     other_builds: Callable[[], Iterator[tuple[str, Side]]] = lambda: iter(())
     strings: list[bytes] = field(default_factory=list)
+    built_alike: bool = False  # the other builds include the original's own compiler
 
 
 class Bench:

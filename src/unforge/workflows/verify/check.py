@@ -15,7 +15,7 @@ from unforge.workflows.verify.emulation.space import Space
 from unforge.workflows.verify.inputs.frame import Extension, Frame
 from unforge.workflows.verify.library.dispatch import Library
 from unforge.workflows.verify.model import Build, Options, Trials, Undecided, Verification
-from unforge.workflows.verify.originals import debug_signature, platform_of, producer
+from unforge.workflows.verify.originals import debug_signature, platform_of, producer, was_built_by
 from unforge.workflows.verify.results import ResultRule
 from unforge.workflows.verify.trials import COMPILER
 from unforge.workflows.verify.usage import spills_32_bits
@@ -56,6 +56,7 @@ def check_candidate(
             compiler,
             candidate.other_builds,
             candidate.linked.strings,
+            options.other_builds and was_built_by(program, compiler),
         )
         campaign = prepare(space, library, procedure, rival, known, options)
         if changed := candidate.linked.changed_initially:

@@ -60,7 +60,8 @@ class Investigator:
     def _explained(self, case: Case) -> bool:
         """Whether the difference needs an input on which the two cannot fairly be compared."""
         examiner, bench = self._examiner, self._bench
-        extended = examiner.without(case, "extension")
+        # The original's own compiler would have counted on the caller in the same places.
+        extended = case if bench.rival.built_alike else examiner.without(case, "extension")
         if extended != case and not examiner.attempt(extended, counts=False).difference:
             names = {
                 s.field.name.rpartition(" of ")[2]

@@ -1,5 +1,6 @@
 """What the original's file says of a function, beside its code."""
 
+import re
 from functools import lru_cache
 
 from elftools.elf.elffile import ELFFile
@@ -24,21 +25,29 @@ def platform_of(program: Program) -> Platform:
 
 
 @lru_cache(maxsize=4)
-def producer(program: Program) -> str | None:
-    """ "gcc" or "clang", where an ELF file's comment tells. Start-up code is gcc's either way."""
+def _comments(program: Program) -> list[bytes]:
     if program.image.format != "elf":
-        return None
+        return []
     try:
         with program.ref.path.open("rb") as stream:
             section = ELFFile(stream).get_section_by_name(".comment")
-            entries = [
-                entry for entry in (section.data() if section else b"").split(b"\0") if entry
-            ]
+            return [entry for entry in (section.data() if section else b"").split(b"\0") if entry]
     except Exception:  # pyelftools raises anything at all on damaged input
-        return None
+        return []
+
+
+def producer(program: Program) -> str | None:
+    """gcc or clang, where an ELF file's comment tells. Start-up code is gcc's either way."""
+    entries = _comments(program)
     if any(b"clang" in entry for entry in entries):
         return "clang"
     return "gcc" if entries and all(e.startswith((b"GCC", b"Linker")) for e in entries) else None
+
+
+def was_built_by(program: Program, compiler: str) -> bool:
+    """Whether this very version of clang, named as "clang 14.0.6", is the only one in the file."""
+    versions = {v for entry in _comments(program) for v in re.findall(rb"clang version ([\w.]+)", entry)}
+    return [f"clang {version.decode()}" for version in versions] == [compiler]
 
 
 @lru_cache(maxsize=4)

@@ -224,8 +224,11 @@ class Examiner:
 
     def _another_build_agrees(self, trial: Trial, twins: tuple[Outcome, ...]) -> bool:
         """Where C leaves the outcome open, the original's may be one that the source allows."""
+        # A build must not match by reading bits that the source's own parameters do not have.
+        case = self.without(trial.case, "upper")
         for name, machine in self.bench.other_builds():
-            got = self._run(machine, trial.case)
+            self.bench.stage.load(case)
+            got = self._run(machine, case)
             machine.settle(got, got.finished)
             if got.finished and self._compare(trial, got, machine, twins) is None:
                 self.excused_by[name] += 1

@@ -157,8 +157,13 @@ def result_use(program: Program, platform: Platform, procedure: Procedure) -> Re
 def _uses(
     platform: Platform, instructions: list[Instruction], holders: dict[str, str]
 ) -> Iterator[ResultUse]:
+    widths: dict[str, int] = {}  # of the copies
     for instruction in instructions:
         effect = _effect(platform, instruction)
+        if effect.mnemonic in ("call", "jmp") and (platform.machine, platform.system) == ("x86_64", "linux"):
+            # A caller extends a narrow argument, so a plain copy passes all that it copied.
+            passed = (f for f in REGISTERS["x86_64"].integers if holders.get(f) == "low")
+            yield from (ResultUse(False, widths[family]) for family in passed if family in widths)
         if effect.mnemonic == "cdqe" and holders.get("rax") == "low":
             yield ResultUse(False, 4)
         copied = None
@@ -184,6 +189,7 @@ def _uses(
             holders.pop(register.family, None)
             if copied:
                 holders[register.family] = copied
+                widths[register.family] = min(register.size, widths.get(effect.reads[0].family, 8))
 
 
 def _unused_writes(platform: Platform, instructions: list[Instruction]) -> dict[str, Register]:

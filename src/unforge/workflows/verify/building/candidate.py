@@ -100,7 +100,10 @@ class Candidate:
     def other_builds(self) -> Iterator[tuple[str, Side]]:
         source, symbol = self._source, self.function
         keep = self._reference(symbol.name) if symbol.binding != "global" else ""
-        for rank, flags in source.other_ways() if source.options.other_builds else ():
+        ways = list(source.other_ways())
+        if any(p.type.is_integer and p.type.size < 4 for p in self.signature.fields):
+            ways += [(0, ("-O1",)), (0, ("-O3",))]  # each level counts on the caller otherwise
+        for rank, flags in ways if source.options.other_builds else ():
             try:
                 built = source.build(self._keep or keep, rank, flags)
                 if twin := next((f for f in built.functions if f.name == symbol.name), None):
