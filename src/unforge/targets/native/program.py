@@ -239,6 +239,10 @@ class Program:
 
         return apply_annotations(self, self._file.index.procedures)
 
+    def index_starts(self, address: int) -> bool:
+        """Whether a function starts here without any annotation."""
+        return any(each.address == address for each in self._file.index.procedures)
+
     @property
     def code_is_lost(self) -> bool:
         """Whether damage, not the program, is why it has no functions."""

@@ -10,6 +10,7 @@ from mcp import Client, StdioServerParameters
 from tests.conftest import UNFORGE
 from tests.fixtures.build import build
 from tests.fixtures.records import refusal
+from tests.fixtures.sample import own_functions, sample
 from unforge import Session
 from unforge.targets.native.annotations import annotating
 from unforge.targets.native.annotations.model import Annotations
@@ -209,3 +210,20 @@ def test_a_racing_call_neither_undoes_a_type_nor_takes_a_name_twice(session, pro
     rival = {"target": "first", "name": "same"}
     error = refusal(annotate_while, session, program, rival, target="second", name="same")
     assert "already names" in error.message
+
+
+def test_a_function_that_is_removed_takes_its_name_along(session, program):
+    untouched = exported(session, program)
+    lines = session.call("disassemble", path=program, address="second").normalized_result
+    inner = lines["instructions"][2]["address"]
+    session.call("annotate", path=program, target=inner, function=True, prototype="int mid(void)")
+    session.call("annotate", path=program, target="mid", function=False)
+    assert exported(session, program) == untouched
+
+
+def test_a_thumb_pointer_names_its_function_and_a_scope_may_be_left_out(session):
+    program = sample("elf-arm", "-O2")
+    start = own_functions(program)["s_bump"] & ~1
+    session.call("annotate", path=program, target=hex(start + 1), name="app::Counter::bump")
+    graph = session.call("control_flow_graph", path=program, procedure="Counter::bump")
+    assert graph.normalized_result["entry"] == hex(start)

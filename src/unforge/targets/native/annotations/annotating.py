@@ -55,7 +55,7 @@ def annotate(
         prototype: A function's C prototype, such as "int area(struct box *b)".
         type: A global's C type, such as "struct box[4]".
         comment: A note on it, or on the instruction at that address.
-        function: True defines a function that the index missed; false undoes that.
+        function: True defines a function that the index missed; false removes it again.
         size: That function's size in bytes. By default its flow is followed.
         declarations: C structs, unions, enums and typedefs. Each replaces one of the same name.
         forget_types: Types to remove, such as "struct box".

@@ -74,8 +74,10 @@ def _plan_edit(program: "Program", edit: Edit, types: dict[str, str], change: Ch
     from unforge.targets.native.annotations import c_text
 
     address = _address_of(program, edit.target)
-    change.addresses.append(address)
     procedure = program.procedure_at(address)
+    if procedure and address == procedure.address + procedure.thumb:
+        address = procedure.address  # a pointer to Thumb code has its lowest bit set
+    change.addresses.append(address)
     defines = edit.function or (edit.size is not None and edit.function is None)
     if defines:
         segment = program.memory.segment_at(address)
@@ -86,6 +88,9 @@ def _plan_edit(program: "Program", edit: Edit, types: dict[str, str], change: Ch
         change.put("functions", address, edit.size or 0)
     elif edit.function is False:
         change.put("functions", address, None)
+        if address in program.annotations.functions and not program.index_starts(address):
+            change.put("names", address, None)
+            change.put("prototypes", address, None)
     elif procedure and procedure.address != address and (edit.name or edit.prototype):
         raise _refusal(
             f"{address:#x} lies inside {procedure.name}, which starts at {procedure.address:#x}.",

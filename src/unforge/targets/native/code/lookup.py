@@ -80,6 +80,7 @@ def addresses_named(program: "Program", wanted: str, functions_only: bool) -> li
             tiers[1].add(symbol.address)
         elif bare.endswith(f"::{tight}") or short.endswith(f"::{tight}"):
             tiers[2].add(symbol.address)
+    tiers[2] |= {a for a, name in program.annotations.names.items() if name.endswith(f"::{tight}")}
     return sorted(next(filter(None, tiers), ()))
 
 
