@@ -102,6 +102,17 @@ def test_one_damaged_table_spoils_no_other(warm, tmp_path):
     assert found["issues"] == ["Some names of the symbol table lie outside its string table."]
 
 
+def test_a_section_that_runs_into_the_next_is_cut_off(warm, tmp_path):
+    data = bytearray(bare_macho("x86_64", tmp_path).read_bytes())
+    size = data.index(b"__text\0") + 40
+    data[size : size + 4] = (0x1000).to_bytes(4, "little")
+    (tmp_path / "file").write_bytes(data)
+    text, following = image_of(tmp_path / "file").sections[:2]
+    assert text.address + text.size == following.address
+    found = warm.call("list_procedures", path=tmp_path / "file")
+    assert found.normalized_result["procedures"] and "overlap" in " ".join(found.limitations)
+
+
 def check_reported_as_packed(session, path):
     for operation in OPERATIONS:
         assert "probably packed" in " ".join(session.call(operation, path=path).limitations)

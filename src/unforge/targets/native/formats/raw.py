@@ -28,10 +28,12 @@ _RESERVED_VECTORS = (7, 8, 9, 10, 13)  # vendors keep checksums and the like her
 
 def raw_image(source: Source, options: LoadOptions) -> Image:
     if options.arch not in _ARCHES or options.base is None:
+        given = f"{options.arch!r} is no known machine" if options.arch else "no machine was given"
         raise UnforgeError(
             "invalid_request",
-            f"{source.path.name} has no header, so it needs a load address and a known machine.",
-            f"Give `base`, and one of these as `arch`: {', '.join(_ARCHES)}.",
+            f"With `base`, {source.path.name} is read as raw firmware, but {given}.",
+            f"Leave `base` out for an ELF, PE or Mach-O file, or give as `arch` one of: "
+            f"{', '.join(_ARCHES)}.",
         )
     (machine, bits, endian), base = _ARCHES[options.arch], options.base
     if base + source.size >= 1 << bits:

@@ -7,8 +7,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, Literal
 
+from msgspec.structs import replace
+
 from unforge.core.errors import UnforgeError
-from unforge.targets.native.image import Segment
+from unforge.targets.native.image import Section, Segment
 
 _MOST_ISSUES = 40
 
@@ -65,6 +67,19 @@ class Source:
             size = present  # the missing bytes are unknown, not zeros
         return Segment(address, size, offset, present, *access)
 
+    def disjoint[T: (Section, Segment)](self, spans: list[T]) -> list[T]:
+        """In address order, each cut off where the next begins, as all their users assume."""
+        kept: list[T] = []
+        for span in sorted((span for span in spans if span.size), key=lambda span: span.address):
+            if kept and (room := span.address - kept[-1].address) < kept[-1].size:
+                self.note(f"Two {type(span).__name__.lower()}s overlap at {span.address:#x}.")
+                last = replace(kept.pop(), size=room)
+                if isinstance(last, Segment):
+                    last = replace(last, file_size=min(last.file_size, room))
+                kept += [last] if room else []
+            kept.append(span)
+        return kept
+
     @contextmanager
     def reading(self, what: str) -> Iterator[None]:
         """Turn damage met inside the block into an issue, so that the other tables survive."""
@@ -120,7 +135,7 @@ class Memory:
         self.word_size = bits // 8
         self.endian: Literal["little", "big"] = endian
         self.order = "<" if endian == "little" else ">"
-        self.segments = sorted((s for s in segments if s.size), key=lambda s: s.address)
+        self.segments = source.disjoint(segments)
         self._starts = [segment.address for segment in self.segments]
 
     def segment_at(self, address: int) -> Segment | None:

@@ -101,7 +101,7 @@ class ElfFile:
     def mapped_sections(self) -> list[Section]:
         relro = self.program(PT_GNU_RELRO)
         locked = range(relro.address, relro.address + relro.size) if relro else range(0)
-        return [
+        sections = [
             Section(
                 s.name,
                 s.address,
@@ -115,6 +115,7 @@ class ElfFile:
             if not (s.flags & SHF_TLS and s.type == SHT_NOBITS)  # overlaps the next
             if (segment := self.memory.segment_at(s.address))
         ]
+        return self.source.disjoint(sections)
 
     @property
     def only_debug_information(self) -> bool:

@@ -136,7 +136,7 @@ class MachOFile:
     @cached_property
     def mapped_sections(self) -> list[Section]:
         locked = {h.name for h in self.headers if h.flags & _READ_ONLY_AFTER_LOADING}
-        return [
+        sections = [
             Section(
                 s.name,
                 s.address,
@@ -147,6 +147,7 @@ class MachOFile:
             for s in self.sections
             if s.size and (segment := self.memory.segment_at(s.address))
         ]
+        return self.source.disjoint(sections)
 
     @property
     def encrypted(self) -> bool:

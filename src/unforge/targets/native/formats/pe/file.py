@@ -84,11 +84,12 @@ class PeFile:
 
     @cached_property
     def mapped_sections(self) -> list[Section]:
-        return [
+        sections = [
             Section(header.name, at.address, at.size, at.executable, not at.writable)
             for header, at in zip(self.sections, self.segments[1:], strict=True)
             if at.size and not header.name.startswith(".debug")
         ]
+        return self.source.disjoint(sections)
 
     def directory(self, index: int) -> tuple[int, int]:
         """The address and size of a table, or zeros."""
