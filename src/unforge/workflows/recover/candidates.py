@@ -19,8 +19,6 @@ from unforge.workflows.recover.passes.variables import merge_variables
 from unforge.workflows.recover.writing.source import write_source
 from unforge.workflows.recover.writing.text import identifier
 
-_GUESSED = "The arguments of some calls are a guess, because the callee is not known."
-
 
 class Candidate(msgspec.Struct, frozen=True):
     source: str  # the whole file
@@ -46,7 +44,7 @@ def candidates(program: Program, procedure: Procedure) -> Iterator[Candidate]:
                     name,
                     source.prototype,
                     approach + ("" if copying else ", with constant data as externs"),
-                    source.limitations + (_GUESSED,) * analysis.guessed,
+                    (*analysis.limitations, *source.limitations),
                 )
             if not source.copied:
                 break
@@ -55,7 +53,15 @@ def candidates(program: Program, procedure: Procedure) -> Iterator[Candidate]:
 def _readings(program: Program, procedure: Procedure) -> Iterator[tuple[str, Analysis]]:
     first = analyse(program, procedure, Reading())
     yield "the likeliest reading", first
-    yield "the whole stack frame and all arguments", analyse(program, procedure, Reading(0, True))
+    yield (
+        "the whole stack frame, result and arguments",
+        analyse(program, procedure, Reading(0, True)),
+    )
+    if first.declared:
+        yield (
+            "without its declared prototype",
+            analyse(program, procedure, Reading(undeclared=True)),
+        )
     for result in range(1, first.results):
         other = analyse(program, procedure, Reading(result))
         yield f"another kind of result ({other.result})", other

@@ -7,7 +7,7 @@ from elftools.elf.elffile import ELFFile
 
 from unforge.targets.native.code.model import Procedure
 from unforge.targets.native.debugtypes.sections import open_debug_info
-from unforge.targets.native.debugtypes.units import DebugInfo
+from unforge.targets.native.debugtypes.units import DebugInfo, Unit
 from unforge.targets.native.formats import debug_file
 from unforge.targets.native.program import Program
 from unforge.workflows.verify.building.debuginfo import TypeReader
@@ -56,17 +56,23 @@ def _debug_info(program: Program) -> DebugInfo | None:
     return open_debug_info(path, program.image) if path else None
 
 
+def debug_unit(program: Program, address: int) -> Unit | None:
+    """The DWARF unit that describes the code here. Raises anything at all on damaged input."""
+    debug = _debug_info(program)
+    found = debug and debug.unit_holding(address)
+    if not debug or not found or found[1] > _LARGEST_UNIT:
+        return None
+    unit = debug.unit(found[0])
+    return unit if unit.describes_types else None
+
+
 def debug_signature(
     program: Program, procedure: Procedure, callee: str | None = None
 ) -> Type | None:
     """From DWARF: the function's signature, or that of a function that its unit declares."""
     try:
-        debug = _debug_info(program)
-        found = debug and debug.unit_holding(procedure.address)
-        if not debug or not found or found[1] > _LARGEST_UNIT:
-            return None
-        unit = debug.unit(found[0])
-        if not unit.describes_types or (callee is None and is_clone(procedure.name)):
+        unit = debug_unit(program, procedure.address)
+        if not unit or (callee is None and is_clone(procedure.name)):
             return None
         entry = unit.function_named(callee) if callee else unit.function_at(procedure.address)
         return TypeReader(platform_of(program)).type_of(entry.die) if entry else None

@@ -106,6 +106,11 @@ def checked_global(text: str, types: dict[str, str], unnamed: str = "value") -> 
     return _spelled(declared).removesuffix(";"), innermost.declname
 
 
+def syntax_of(text: str, types: dict[str, str]) -> Any:
+    """pycparser's node for one stored prototype or type."""
+    return _parse(_CONVENTION.sub("", text), types, "The annotation")[0]
+
+
 _DECLARE_IT = "Declare it first, in `declarations`."
 
 

@@ -54,6 +54,20 @@ POINTER = pointer_to(VOID)
 
 
 @dataclass(frozen=True)
+class Member:
+    name: str
+    type: Type
+
+
+@dataclass
+class Record:
+    """A struct's scalars, by offset. The bytes between them are left unnamed."""
+
+    members: dict[int, Member]
+    size: int = 0  # where known
+
+
+@dataclass(frozen=True)
 class Signature:
     result: Type
     parameters: tuple[Type, ...]

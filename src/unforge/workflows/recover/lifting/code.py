@@ -56,7 +56,7 @@ class Code:
 
     def reads_after(self, start: int, index: int, register: int) -> bool:
         """Whether some path from this step reads a register before a write or a call."""
-        pending, seen = [(start, index + 1)], set()
+        pending, seen = [(start, index + 1)], set[int]()
         while pending:
             start, index = pending.pop()
             for step in self.steps[start][index:]:

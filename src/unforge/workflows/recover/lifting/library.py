@@ -21,12 +21,13 @@ from unforge.workflows.recover.lifting.machines import Machine
 # Q unsigned long long, z size_t, n ssize_t, f float, d double, v void, p pointer, s char *,
 # c const char *, k const void *, S char **, I int *, F float *, D double *, . more.
 _DECLARED = {
-    "string.h": """zc strlen; zcz strnlen; icc strcmp strcoll; iccz strncmp; ssc strcpy strcat stpcpy;
-        sscz strncpy strncat stpncpy; sci strchr strrchr; scc strstr strpbrk; zcc strspn strcspn;
-        sc strdup; scz strndup; ssc strtok; sscS strtok_r; sSc strsep; si strerror;
+    "string.h": """zc strlen; zcz strnlen; icc strcmp strcoll; iccz strncmp; ssc strcpy strcat
+        stpcpy; sscz strncpy strncat stpncpy; sci strchr strrchr; scc strstr strpbrk; zcc strspn
+        strcspn; sc strdup; scz strndup; ssc strtok; sscS strtok_r; sSc strsep; si strerror;
         ppkz memcpy memmove; ppiz memset; ikkz memcmp; pkiz memchr""",
     "strings.h": "icc strcasecmp; iccz strncasecmp; ikkz bcmp; vpz bzero; ii ffs",
-    "stdlib.h": """pz malloc; pzz calloc aligned_alloc; ppz realloc; vp free; v abort; vi exit _Exit srand;
+    "stdlib.h": """pz malloc; pzz calloc aligned_alloc; ppz realloc; vp free; v abort;
+        vi exit _Exit srand;
         ic atoi system; lc atol; qc atoll; dc atof; lcSi strtol; mcSi strtoul; qcSi strtoll;
         QcSi strtoull; dcS strtod; fcS strtof; ii abs; ll labs; qq llabs; i rand; l random;
         sc getenv; vpzzp qsort; pkkzzp bsearch; ip atexit""",
@@ -55,8 +56,8 @@ _DECLARED = {
         vdDD sincos; vfFF sincosf; pu __acrt_iob_func; pz _Znwm _Znam; vp _ZdlPv _ZdaPv;
         vpz _ZdlPvm; B __ctype_b_loc; T __ctype_tolower_loc __ctype_toupper_loc""",
 }
-_MATH = """dd sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh exp exp2 expm1 log log2 log10
-    log1p logb sqrt cbrt fabs floor ceil round trunc rint nearbyint erf erfc tgamma lgamma;
+_MATH = """dd sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh exp exp2 expm1 log log2
+    log10 log1p logb sqrt cbrt fabs floor ceil round trunc rint nearbyint erf erfc tgamma lgamma;
     ddd pow atan2 fmod remainder hypot fmin fmax fdim copysign nextafter; dddd fma;
     ddi ldexp scalbn; ddI frexp; ddD modf; ld lround lrint; qd llround llrint; id ilogb"""
 _ALIASES = re.compile(r"^__isoc\d\d_|^__mingw_|^_(?=strdup$)")
@@ -65,7 +66,7 @@ _CONVERSION = re.compile(r"%([-+ #'\d.*]*)(hh|h|ll|l|L|q|j|z|t|I64)?(\[\^?\]?[^\
 
 @cache
 def _codes() -> dict[str, tuple[str, str]]:
-    found = {}
+    found: dict[str, tuple[str, str]] = {}
     for header, text in (_DECLARED | {"math.h": _MATH}).items():
         for code, *names in map(str.split, text.split(";")):
             found |= dict.fromkeys(names, (header, code))

@@ -238,8 +238,8 @@ class Lifter:
             text = self._cpu.get(place)
         else:
             address = binary("add", stack, place - STACK)
-            stores = (s.value.args for s in self._cpu.block.statements if s.value.op == "store")
-            text = {**dict(args[:2] for args in stores)}.get(address, address)  # type: ignore[misc]
+            stores = [s.value.args for s in self._cpu.block.statements if s.value.op == "store"]
+            text = next((value for at, value in stores[::-1] if at is address), address)
         if text.op == "address" and ("printf" in name or "scanf" in name):
             data = self._code.program.read(text.detail, 4096).partition(b"\0")[0]
             return tuple(format_arguments(self._machine, data.decode("latin-1"), "scanf" in name))

@@ -26,6 +26,7 @@ class Machine:
     return_address_size: int  # on the stack
     positional: bool = False  # the nth argument takes the nth register of its kind
     long_bits: int = 64
+    signs_char: bool = True
 
     @property
     def bits(self) -> int:
@@ -94,5 +95,6 @@ def machine_for(name: str, windows: bool) -> Machine:
         arch.sp_offset,
         0 if name == "aarch64" else arch.bits // 8,
         positional=windows and name == "x86_64",
+        signs_char=windows or name != "aarch64",
         long_bits=32 if windows else arch.bits,
     )

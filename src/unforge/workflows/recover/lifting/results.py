@@ -106,7 +106,12 @@ def _after(code: Code, step: Step, state: State, tested: bool) -> State:
         instruction.mnemonic.startswith(("pop", "rep")) and instruction.mnemonic != "popcnt"
     )
     incidental |= "fs:[0x28]" in instruction.operands
-    registers = (machine.integer_result, machine.float_result, machine.second_result, machine.vectors[1])
+    registers = (
+        machine.integer_result,
+        machine.float_result,
+        machine.second_result,
+        machine.vectors[1],
+    )
     for index, register in enumerate(registers):
         if register in step.writes:
             halves = instruction.mnemonic in ("div", "idiv", "mul") or (

@@ -80,7 +80,9 @@ class Frame:
     `lowest` is the frame's lowest offset, and `protected` tells that it has a stack protector.
     """
 
-    def __init__(self, function: Function, machine: Machine, lowest: int, cautious: bool, protected: bool) -> None:
+    def __init__(
+        self, function: Function, machine: Machine, lowest: int, cautious: bool, protected: bool
+    ) -> None:
         self._function, self._machine = function, machine
         self._accesses = [access for s in function.statements() if (access := _access(s))]
         self._cells: list[tuple[int, int]] = []
@@ -98,7 +100,9 @@ class Frame:
         inside = [access for access in self._accesses if cell[0] <= access.start < cell[1]]
         return len({access.stored is None for access in inside}) == 2
 
-    def _bound_array(self, escapes: set[int], lowest: int, cautious: bool, passed: bool, protected: bool) -> None:
+    def _bound_array(
+        self, escapes: set[int], lowest: int, cautious: bool, passed: bool, protected: bool
+    ) -> None:
         low, last, word = min(escapes), max(escapes), self._machine.word
         # Saved registers and the canary lie above all locals, and are the only unset values stored.
         fences = {a.start for a in self._accesses if a.stored and a.stored.op == "undefined"}

@@ -1,8 +1,9 @@
-"""Chooses types from how values are used. A poor choice costs casts, and never changes behaviour."""
+"""Chooses types from how values are used. A poor choice only costs casts."""
 
 from collections import Counter
 from dataclasses import dataclass, field
 
+from unforge.workflows.recover.declared.model import Declared
 from unforge.workflows.recover.ir.arithmetic import terms_of
 from unforge.workflows.recover.ir.graph import Function
 from unforge.workflows.recover.ir.types import (
@@ -10,6 +11,8 @@ from unforge.workflows.recover.ir.types import (
     CHAR,
     POINTER,
     VOID,
+    Member,
+    Record,
     Type,
     floating,
     integer,
@@ -22,6 +25,8 @@ from unforge.workflows.recover.ir.values import (
     offset_from,
     walk,
 )
+from unforge.workflows.recover.lifting.machines import STACK
+from unforge.workflows.recover.passes.prototype import Parameter
 
 PLACES = ("address", "import", "local", "distances")
 _SIGNS = dict.fromkeys(("slt", "sle", "sdiv", "srem", "smulh", "sar", "sext", "from_signed"), 1)
@@ -60,13 +65,19 @@ class _Group:
 
 class Inference:
     def __init__(
-        self, function: Function, word: int, floats: list[Value], returns_float: bool
+        self,
+        function: Function,
+        word: int,
+        parameters: list[Parameter],
+        declared: Declared | None,
+        returns_float: bool,
     ) -> None:
-        self._word = word
+        self._word, self._returns_float = word, returns_float
         self._groups: dict[Value, _Group] = {}
         self._types: dict[_Group, Type] = {}
-        self._parameters = set(function.parameters.values())
-        self.structs: dict[str, dict[int, Type]] = {}
+        self._parameters = {each.value: each for each in parameters}
+        self._declared_result = declared and declared.result
+        self.structs: dict[str, Record] = dict(declared.records) if declared else {}
         self._accesses: list[tuple[Value, _Group]] = []
         self._result: _Group | None = None
         values = list(walk(function.values()))
@@ -82,12 +93,31 @@ class Inference:
                 self._result = self._result or self._group(block.value)
                 self._unite(self._result, self._group(block.value))
                 self._result.root().floats |= returns_float
-        for value in floats:
-            self._group(value).floats = True
+        for each in parameters:
+            self._group(each.value).floats |= each.in_float_register
+            if each.declared:
+                self._declare(each.value, each.declared)
         self._find_pointers([v for v in values if v.op in ("add", "sub") and v.bits == word])
+        for each in parameters:
+            if each.declared:
+                self._impose(self._group(each.value), each.declared)
+        if self._result and self._declared_result:
+            self._impose(self._result.root(), self._declared_result)
         # A register argument must keep its kind, or the function would be called differently.
-        self._not_floats = {v for p, v in function.parameters.items() if p < 1 << 16} - {*floats}
-        self._returns_float = returns_float
+        in_registers = {value for place, value in function.parameters.items() if place < STACK}
+        self._not_floats = in_registers - {p.value for p in parameters if p.in_float_register}
+
+    def _impose(self, group: _Group, kind: Type) -> None:
+        """Give a group a declared type, and what is read through it the types that follow."""
+        if group in self._types or group.bits != (kind.bits or self._word):
+            return
+        self._types[group] = kind
+        record = self.structs.get(kind.target.name) if kind.target else None
+        for (offset, _), member in group.fields.items():
+            if record and offset in record.members:
+                self._impose(member.root(), record.members[offset].type)
+            elif kind.target and kind.target.kind not in ("void", "struct"):
+                self._impose(member.root(), kind.target)
 
     def _group(self, value: Value) -> _Group:
         if value.op in ("const", "undefined"):
@@ -190,10 +220,16 @@ class Inference:
                 self._unite(self._group(value), self._group(value.args[0]))
 
     def of(self, value: Value) -> Type:
+        if (parameter := self._parameters.get(value)) and parameter.declared:
+            return parameter.declared
         kind = self._type(self._group(value))
+        if parameter and parameter.in_float_register:
+            return floating(value.bits)
         return integer(kind.bits) if kind.kind == "float" and value in self._not_floats else kind
 
     def result(self, bits: int) -> Type:
+        if self._declared_result:
+            return self._declared_result
         kind = self._type(self._result.root()) if self._result else VOID
         if self._returns_float != (kind.kind == "float"):
             return floating(bits) if self._returns_float else integer(bits)
@@ -245,11 +281,12 @@ class Inference:
 
     def _struct(self, group: _Group) -> Type:
         name = f"record{len(self.structs) + 1}"
-        members = self.structs[name] = {}
+        record = self.structs[name] = Record({})
         kind = self._types[group] = pointer_to(Type("struct", name=name))
         end = 0
         for offset, bits in sorted(group.fields):
             if offset >= end and offset * 8 % bits == 0:
-                members[offset] = self._type(group.fields[offset, bits].root())
+                member = self._type(group.fields[offset, bits].root())
+                record.members[offset] = Member(f"field_{offset:x}", member)
                 end = offset + bits // 8
         return kind

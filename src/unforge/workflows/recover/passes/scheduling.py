@@ -205,7 +205,7 @@ def _fold_single_uses(function: Function) -> None:
             if not (once and movable and _fold(statement, later)):
                 later.insert(0, statement)
         block.statements = [statement for statement in later if statement is not last]
-        block.value = last and last.value
+        block.value = last.value if last else None
 
 
 def _fold(statement: Statement, later: list[Statement]) -> bool:

@@ -1,4 +1,4 @@
-"""Lays the graph out as nested statements, along its dominator tree. What does not nest is a goto."""
+"""Lays the graph out as nested statements, along its dominator tree. The rest is gotos."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace

@@ -6,14 +6,13 @@ own bits. Casts are added where an operation looks further: division, comparison
 
 from dataclasses import replace
 
-from unforge.workflows.recover.ir.algebra import binary, compare, invert, resize
+from unforge.workflows.recover.ir.algebra import binary, resize
 from unforge.workflows.recover.ir.types import (
     BOOL,
     CHAR,
     INT,
     POINTER,
     VOID,
-    Callee,
     Signature,
     Type,
     container,
@@ -24,19 +23,19 @@ from unforge.workflows.recover.ir.types import (
 from unforge.workflows.recover.ir.values import (
     COMPARISONS,
     DIVISIONS,
-    FLOAT_ARITHMETIC,
     Value,
     mask,
     node,
     signed,
 )
-from unforge.workflows.recover.passes.inference import PLACES, Inference, is_float_function
+from unforge.workflows.recover.passes.inference import PLACES, Inference
+from unforge.workflows.recover.writing.calls import call
+from unforge.workflows.recover.writing.floats import float_operation, sign_changed
 from unforge.workflows.recover.writing.memory import Memory
 from unforge.workflows.recover.writing.symbols import Symbols
 from unforge.workflows.recover.writing.text import (
     CONDITIONAL,
-    POSTFIX,
-    UNARY,
+    SYMBOLS,
     Text,
     character_literal,
     float_literal,
@@ -46,13 +45,7 @@ from unforge.workflows.recover.writing.text import (
     promoted,
 )
 
-SYMBOLS = {
-    "add": "+", "sub": "-", "mul": "*", "div": "/", "rem": "%", "and": "&", "or": "|", "xor": "^",
-    "shl": "<<", "shr": ">>", "sar": ">>", "eq": "==", "ne": "!=", "lt": "<", "le": "<=",
-    "both": "&&", "either": "||",
-}  # fmt: skip
 _MIRRORED = {"<": ">", "<=": ">=", "==": "==", "!=": "!="}
-_ORDERS = {(1, 0, 0): "<", (1, 1, 0): "<=", (0, 1, 0): "==", (0, 1, 1): ">=", (0, 0, 1): ">"}
 
 
 class Expressions:
@@ -60,7 +53,7 @@ class Expressions:
         self, types: Inference, symbols: Symbols, word: int, own: str, signature: Signature
     ) -> None:
         self.types, self.symbols, self.word = types, symbols, word
-        self._own, self._signature = own, signature
+        self.own, self.signature = own, signature
         self.names: dict[Value, Text] = {}
         self.memory = Memory(self)
         self.may_overflow = False
@@ -160,10 +153,10 @@ class Expressions:
         if op == "load":
             return self.memory.access(args[0], bits, wanted or self.types.of(value))
         if op == "call":
-            return self._call(value)
+            return call(self, value)
         if op in ("add", "sub") and bits == self.word and (text := self.memory.pointer(value)):
             return text
-        if op in ("xor", "and") and (text := self._sign_changed(value, floats)):
+        if op in ("xor", "and") and (text := sign_changed(self, value, floats)):
             return text
         if op in COMPARISONS:
             return self._comparison(op, *args)
@@ -171,7 +164,7 @@ class Expressions:
             return self._choice(value, wanted)
         if op in ("both", "either"):
             return infix(self.condition(args[0]), SYMBOLS[op], self.condition(args[1]), BOOL)
-        return self._floating(value) or self._integer(value)
+        return float_operation(self, value) or self._integer(value)
 
     def _integer(self, value: Value) -> Text:
         op, args, bits = value.op, value.args, value.bits
@@ -265,29 +258,24 @@ class Expressions:
 
     def _beside(self, constant: Value, other: Text, is_signed: bool) -> Text:
         text = self.exact(constant, is_signed)
-        letter = other.type.bits == 8 and other.type.signed and character_literal(constant.detail)
+        textual = other.type.signed or bool(other.text)  # a byte that is only assigned is a number
+        letter = other.type.bits == 8 and textual and character_literal(constant.detail)
         return replace(text, text=letter) if letter else text
 
     def _comparison(self, op: str, a: Value, b: Value) -> Text:
         symbol = SYMBOLS[op[-2:]]
         if a.op == "const":
             a, b, symbol = b, a, _MIRRORED[symbol]
-        if (
-            symbol == "<="
-            and a.bits >= 32
-            and 0 < (b.number or 0) < 1 << 30
-            and b.detail % 10 in (3, 5, 7, 9)
-            and b.detail not in (5, 57)
-        ):
+        if symbol == "<=" and a.bits >= 32 and _is_just_short(b.number):
             b, symbol = binary("add", b, 1), "<"
         if op == "eq" and b.number == 0:
             return prefix("!", self._testable(a), BOOL)
         left, right = self.natural(a), self.natural(b)
-        if left.type.kind == "pointer" and op[0] != "s":
-            if right.type.kind == "pointer" or (b.number == 0 and op == "ne"):
-                if right.type.target not in (None, left.type.target):
-                    left, right = self.cast(left, POINTER), self.cast(right, POINTER)
-                return infix(left, symbol, right, BOOL)
+        pointers = right.type.kind == "pointer" or (b.number == 0 and op == "ne")
+        if left.type.kind == "pointer" and pointers and op[0] != "s":
+            if right.type.target not in (None, left.type.target):
+                left, right = self.cast(left, POINTER), self.cast(right, POINTER)
+            return infix(left, symbol, right, BOOL)
         is_signed = self.number(a).type.signed if op in ("eq", "ne") else op[0] == "s"
         left = self.exact(a, is_signed)
         right = self._beside(b, left, is_signed) if b.op == "const" else self.exact(b, is_signed)
@@ -322,131 +310,7 @@ class Expressions:
             CONDITIONAL,
         )
 
-    def _sign_changed(self, value: Value, floats: bool) -> Text | None:
-        (operand, pattern), bits = value.args, value.bits
-        if pattern.number != (1 << bits - 1 if value.op == "xor" else mask(bits - 1)):
-            return None
-        if bits not in (32, 64) or not (floats or self.natural(operand).type.kind == "float"):
-            return None
-        if value.op == "xor":
-            return prefix("-", self.real(operand), floating(bits))
-        return self._math("fabs" + "f" * (bits == 32), bits, operand)
 
-    def _math(self, name: str, bits: int, *args: Value) -> Text:
-        if name == self._own:
-            name = f"__builtin_{name}"
-        else:
-            self.symbols.headers.add("math.h")
-        return Text(f"{name}({', '.join(self.real(arg).text for arg in args)})", floating(bits))
-
-    def _floating(self, value: Value) -> Text | None:
-        op, args, bits = value.op, value.args, value.bits
-        if op in FLOAT_ARITHMETIC:
-            left, right = self.real(args[0]), self.real(args[1])
-            if args[1].op in _WIDENINGS and args[1].args[0].bits < 64 * (
-                1 + (args[1].op != "fconvert")
-            ):
-                right = self._unconverted(args[1])
-            elif args[0].op in _WIDENINGS and args[0].args[0].bits < 64 * (
-                1 + (args[0].op != "fconvert")
-            ):
-                left = self._unconverted(args[0])
-            return infix(left, SYMBOLS[op[1:]], right, floating(bits))
-        if op in _WIDENINGS:
-            return self.cast(self._unconverted(value), floating(bits))
-        if op in ("to_signed", "to_unsigned"):
-            return self.cast(self.real(args[0]), integer(bits, op == "to_signed"))
-        if op == "complex":
-            parts = ", ".join(self.real(arg).text for arg in args)
-            return Text(f"__builtin_complex({parts})", floating(bits))
-        if is_float_function(value):
-            return self._math(value.detail, bits, *args)
-        if op == "pure":
-            self.symbols.headers |= set() if value.detail[0] == "_" else {"ctype.h"}
-            kind = integer(bits, "bswap" not in value.detail)
-            return Text(f"{value.detail}({self.number(args[0]).text})", kind)
-        return self._order(value) if op == "order" else None
-
-    def _unconverted(self, value: Value) -> Text:
-        operand = value.args[0]
-        return (
-            self.real(operand)
-            if value.op == "fconvert"
-            else self.exact(operand, value.op == "from_signed")
-        )
-
-    def _order(self, value: Value) -> Text:
-        outcomes = value.detail
-        if value.bits > 1:
-            first = max(outcomes)
-            test = compare("eq", value, first)
-            rest = tuple(min(outcomes) if each == first else each for each in outcomes)
-            other = node("order", value.bits, value.args, rest) if len(set(rest)) > 1 else None
-            arms = (
-                node("const", value.bits, (), first),
-                other or node("const", value.bits, (), rest[0]),
-            )
-            return self.number(node("select", value.bits, (test, *arms)))
-        left, right = (self.real(arg) for arg in value.args)
-        if value.args[0].op == "const":
-            left, right, outcomes = right, left, (*outcomes[2::-1], outcomes[3])
-        if outcomes == (1, 0, 1, 1):
-            return infix(left, "!=", right, BOOL)
-        if outcomes in ((0, 0, 0, 1), (1, 0, 1, 0)):
-            name = "isunordered" if outcomes[3] else "islessgreater"
-            return Text(f"__builtin_{name}({left.text}, {right.text})", BOOL)
-        if outcomes[:3] in _ORDERS and not outcomes[3]:
-            return infix(left, _ORDERS[outcomes[:3]], right, BOOL)
-        return prefix("!", self.number(invert(value)), BOOL)
-
-    def _call(self, value: Value) -> Text:
-        callee: Callee = value.detail
-        signature, passed, args = callee.signature, callee.passed, value.args
-        if callee.name is None:
-            target, suits = self.converted(args[-1], POINTER), False
-        else:
-            name, suits = self.symbols.function(callee)
-            target = Text(name, POINTER)
-            if name == self._own:
-                return self._recursion(value)
-        if not suits:
-            kind = self.symbols.spell(signature.result, f"(*)({self.symbols.listed(signature)})")
-            target = Text(f"(({kind}){target.within(UNARY)})", POINTER)
-        texts = [self.converted(arg, kind) for arg, kind in zip(args, passed, strict=False)]
-        for index in range(len(signature.parameters), len(passed)):  # nothing converts these
-            kind = passed[index]
-            if kind.kind == "integer" and promoted(texts[index].type).bits != kind.bits:
-                texts[index] = self.cast(texts[index], kind)
-            elif texts[index].text == "0" and kind.kind == "pointer":
-                texts[index] = Text("(void *)0", POINTER, UNARY)
-        return Text(
-            f"{target.within(POSTFIX)}({', '.join(t.text for t in texts)})", signature.result
-        )
-
-    def _recursion(self, value: Value) -> Text:
-        """Match the arguments with the function's own parameters, floats and others apart."""
-        given = list(zip(value.args, value.detail.passed, strict=True))
-        texts = []
-        for kind in self._signature.parameters:
-            found = next(
-                (p for p in given if (p[1].kind == "float") == (kind.kind == "float")), None
-            )
-            if found:
-                given.remove(found)
-            texts.append(
-                self.converted(resize(found[0], kind.bits or self.word), kind).text
-                if found
-                else "0"
-            )
-        result = self._signature.result
-        text = Text(f"{self._own}({', '.join(texts)})", result)
-        if result.kind == "void" and value.bits:
-            return replace(text, type=VOID)
-        return (
-            self.cast(text, replace(result, signed=False))
-            if 0 < result.bits < value.bits and result.kind == "integer"
-            else text
-        )
-
-
-_WIDENINGS = ("fconvert", "from_signed", "from_unsigned")
+def _is_just_short(limit: int | None) -> bool:
+    """Compilers turn `< 100` into `<= 99`."""
+    return limit is not None and limit < 1 << 30 and (limit % 10 == 9 or limit % 4 == 3)

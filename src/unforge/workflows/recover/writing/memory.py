@@ -25,7 +25,6 @@ class Memory:
         self._writer = expressions
         self._reach: dict[Value, int | None] = {}
         self.array: tuple[Type, int] | None = None  # the frame's element type and length
-        self.structs: set[str] = set()
         self.punned = False
 
     def measure(self, function: Function) -> None:
@@ -56,9 +55,11 @@ class Memory:
 
     def _size(self, kind: Type | None) -> int:
         """0 where pointer arithmetic should not be done in this type."""
-        return (
-            self._writer.word // 8 if kind and kind.kind == "pointer" else kind.size if kind else 0
-        )
+        if kind is None:
+            return 0
+        if kind.kind == "struct":
+            return self._writer.types.structs[kind.name].size
+        return self._writer.word // 8 if kind.kind == "pointer" else kind.size
 
     def _place(self, value: Value) -> tuple[Text, int]:
         writer = self._writer
@@ -72,7 +73,7 @@ class Memory:
             reach = self._reach.get(value, 0 if element.size <= 1 and not many else None)
             reach = 0 if value not in self._reach and element.size <= 1 else reach
             return writer.symbols.place(value.detail, element, many, reach)
-        element = element if self._size(element) else CHAR
+        element = element if self._size(element) and element.kind != "struct" else CHAR
         self.array = element, -(-value.detail // self._size(element))
         return Text(ARRAY, pointer_to(element)), 0
 
@@ -127,7 +128,9 @@ class Memory:
             ends = [writer.cast(end, pointer_to(CHAR)) for end in ends]
         return infix(ends[0], "-", ends[1], integer(writer.word))
 
-    def access(self, address: Value, bits: int, wanted: Type, loose: bool = False) -> Text:
+    def access(
+        self, address: Value, bits: int, wanted: Type, storing: bool = False, loose: bool = False
+    ) -> Text:
         """The object of this width at an address. With `loose`, a float serves as an integer."""
         writer, size = self._writer, bits // 8
         if self._size(wanted) != size:
@@ -140,15 +143,24 @@ class Memory:
         element = base.type.target or VOID
 
         def suits(kind: Type) -> bool:
-            return self._size(kind) == size and (
-                loose or (kind.kind == "float") == (wanted.kind == "float")
+            return (
+                kind.kind != "struct"
+                and self._size(kind) == size
+                and (loose or (kind.kind == "float") == (wanted.kind == "float"))
             )
 
-        member = writer.types.structs.get(element.name, {}).get(offset)
-        if member and not terms and suits(member):
-            if base.text[0] == "&" and base.precedence == UNARY:
-                return Text(f"{base.text[1:]}.field_{offset:x}", member)
-            return Text(f"{base.within(POSTFIX)}->field_{offset:x}", member)
+        if storing and base.type.constant:
+            base = writer.cast(base, pointer_to(element))
+        record = writer.types.structs.get(element.name)
+        whole, inside = divmod(offset, record.size) if record and record.size else (0, offset)
+        if record and (member := record.members.get(inside)) and suits(member.type):
+            if not terms and not whole:
+                if base.text[0] == "&" and base.precedence == UNARY:
+                    return Text(f"{base.text[1:]}.{member.name}", member.type)
+                return Text(f"{base.within(POSTFIX)}->{member.name}", member.type)
+            if which := self._index(terms, offset - inside, record.size):
+                chosen = f"{base.within(POSTFIX)}[{writer.number(which).text}]"
+                return Text(f"{chosen}.{member.name}", member.type)
         index = self._index(terms, offset, size)
         if index is None:
             base, index = self._advanced(base, terms, offset), const(0, writer.word)

@@ -7,13 +7,16 @@ from unforge.workflows.recover.ir.graph import Function
 from unforge.workflows.recover.ir.types import CHAR, Type
 from unforge.workflows.recover.ir.values import COMPARISONS, Value, offset_from, variables_in, walk
 from unforge.workflows.recover.passes.inference import Inference
+from unforge.workflows.recover.passes.prototype import Parameter
+from unforge.workflows.recover.writing.text import identifier
 
 _FROM_CALLS = {"strlen": "length", "malloc": "block", "calloc": "block", "realloc": "block"}
 
 
 def name_variables(
-    function: Function, parameters: list[Value], types: Inference, taken: set[str]
+    function: Function, given: list[Parameter], types: Inference, taken: set[str]
 ) -> dict[Value, str]:
+    parameters = {each.value: each.name for each in given}
     values = list(walk(function.values()))
     sources: dict[Value, list[Value]] = {value: [] for value in parameters}
     for statement in function.statements():
@@ -32,7 +35,9 @@ def name_variables(
             any(offset_from(v) in ((value, 1), (value, -1)) for v in assigned),
         )
         calls = [_FROM_CALLS.get(v.detail.name) for v in assigned if v.op == "call"]
-        if value in parameters:
+        if declared := parameters.get(value):
+            stems = [identifier(declared)]
+        elif value in parameters:
             stems = _parameter_stems(kind, value in compared)
         elif calls and calls[0]:
             stems = [calls[0]]

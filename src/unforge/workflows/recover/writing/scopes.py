@@ -37,10 +37,11 @@ def first_assignments(body: Body, declared: set[Value]) -> dict[Statement, Value
 
     def claim(statement: Statement, seen: Counter[Value]) -> None:
         target = statement.target
-        if target and target not in declared and seen[target] == totals[target]:
-            if target not in variables_in(statement.value) and places[statement] <= 1:
-                found[statement] = target
-                declared.add(target)
+        if not target or target in declared or places[statement] > 1:
+            return
+        if seen[target] == totals[target] and target not in variables_in(statement.value):
+            found[statement] = target
+            declared.add(target)
 
     def visit(body: Body, may_declare: bool) -> Counter[Value]:
         seen: Counter[Value] = Counter()

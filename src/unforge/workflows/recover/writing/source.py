@@ -18,6 +18,7 @@ from unforge.workflows.recover.writing.symbols import Symbols
 from unforge.workflows.recover.writing.text import POSTFIX, Text, character_literal, identifier
 
 _INDENT = "    "
+_STRUCT = re.compile(r"\bstruct (\w+)")
 _UPDATING = ("+", "-", "*", "/", "%", "&", "|", "^", "<<", ">>")
 
 
@@ -40,8 +41,8 @@ class _Writer:
         function, machine = analysis.function, analysis.machine
         self._name, self._analysis = name, analysis
         self._types = types = analysis.infer()
-        self._symbols = Symbols(program, name, machine.long_bits, copying)
-        self._parameters = [value for value, _ in analysis.parameters]
+        self._symbols = Symbols(program, name, machine, copying)
+        self._parameters = [each.value for each in analysis.parameters]
         self._result = types.result(analysis.result_bits) if analysis.result_bits else VOID
         signature = Signature(self._result, tuple(map(types.of, self._parameters)))
         self._writer = Expressions(types, self._symbols, machine.bits, name, signature)
@@ -53,7 +54,7 @@ class _Writer:
                 taken.add(
                     identifier(program.label(other) if isinstance(other, int) else other or "_")
                 )
-        names = name_variables(function, self._parameters, types, taken)
+        names = name_variables(function, analysis.parameters, types, taken)
         self._writer.names = {value: Text(text, types.of(value)) for value, text in names.items()}
         self._labels: dict[Block | None, str] = {}
         self._declared_at: dict[Statement, Value] = {}
@@ -76,8 +77,7 @@ class _Writer:
         if writer.memory.array:
             element, length = writer.memory.array
             locals_.insert(0, f"{spell(element, ARRAY)}[{length}];")
-        inside = "".join(f"{_INDENT}{line}\n" for line in locals_ + lines)
-        definition = f"{prototype} {{\n{inside}}}"
+        definition = f"{prototype} {{\n{_indented(locals_ + lines)}}}"
         declarations = list(symbols.declarations.values())
         if any(re.search(rf"\b{self._name}\b", text) for text in declarations):
             declarations.insert(0, f"{prototype};")
@@ -91,23 +91,25 @@ class _Writer:
             declarations,
             [definition],
         ]
-        text = "\n\n".join("\n".join(section) for section in sections if section) + "\n"
-        return Source(text, prototype, tuple(symbols.limitations), symbols.copied)
+        whole = "\n\n".join("\n".join(section) for section in sections if section) + "\n"
+        return Source(
+            whole, _STRUCT.sub("void", prototype), tuple(symbols.limitations), symbols.copied
+        )
 
     def _structs(self, text: str) -> list[str]:
         written: dict[str, str] = {}
-        pending = re.findall(r"struct (record\d+)", text)
+        pending = _STRUCT.findall(text)
         while pending:
             if (name := pending.pop()) in written or name not in self._types.structs:
                 continue
-            lines, end = [f"struct {name} {{"], 0
-            for offset, kind in self._types.structs[name].items():
-                if offset > end:
-                    lines.append(f"{_INDENT}char unknown_{end:x}[{offset - end}];")
-                lines.append(f"{_INDENT}{self._symbols.spell(kind, f'field_{offset:x}')};")
-                end = offset + self._analysis.machine.width(kind) // 8
-            written[name] = "\n".join([*lines, "};"])
-            pending += re.findall(r"struct (record\d+)", written[name])
+            record, lines, end = self._types.structs[name], [], 0
+            for offset, member in sorted(record.members.items()):
+                lines += [f"char unknown_{end:x}[{offset - end}];"] * (offset > end)
+                lines.append(f"{self._symbols.spell(member.type, member.name)};")
+                end = offset + self._analysis.machine.width(member.type) // 8
+            lines += [f"char unknown_{end:x}[{record.size - end}];"] * (record.size > end)
+            written[name] = f"struct {name} {{\n{_indented(lines)}}};"
+            pending += _STRUCT.findall(written[name])
         return [written[name] for name in self._types.structs if name in written]
 
     def _body(self, body: Body) -> list[str]:
@@ -124,9 +126,9 @@ class _Writer:
     def _nested(self, head: str, body: Body, braces: bool = False) -> list[str]:
         lines = self._body(body)
         inner = [_INDENT + line for line in lines]
-        if len(lines) == 1 and not braces and isinstance(body[0], Statement | Jump):
-            if body[0] not in self._declared_at:
-                return [head, *inner]
+        simple = len(lines) == 1 and isinstance(body[0], Statement | Jump)
+        if simple and not braces and body[0] not in self._declared_at:
+            return [head, *inner]
         return [f"{head} {{", *inner, "}"]
 
     def _item(self, item: Item) -> list[str]:
@@ -188,7 +190,7 @@ class _Writer:
             address, value = value.args
             kind = self._types.of(value) if value.op == "const" else writer.natural(value).type
             place = writer.memory.access(
-                address, value.bits, kind, loose=value.op in ("const", "load")
+                address, value.bits, kind, storing=True, loose=value.op in ("const", "load")
             )
         elif statement.target:
             place = writer.names[statement.target]
@@ -200,6 +202,10 @@ class _Writer:
         if statement in self._declared_at:
             return f"{self._symbols.spell(place.type, place.text)} = {text.text}"
         return _update(place, text, value) or f"{place.text} = {text.text}"
+
+
+def _indented(lines: list[str]) -> str:
+    return "".join(f"{_INDENT}{line}\n" for line in lines)
 
 
 def _update(place: Text, text: Text, value: Value) -> str | None:

@@ -17,6 +17,7 @@ from unforge.workflows.recover.ir.types import (
 )
 from unforge.workflows.recover.ir.values import signed
 from unforge.workflows.recover.lifting.library import header_of
+from unforge.workflows.recover.lifting.machines import Machine
 from unforge.workflows.recover.writing.text import (
     UNARY,
     Text,
@@ -43,8 +44,8 @@ def _data_symbols(program: Program) -> list[Symbol]:
 class Symbols:
     """With `copying`, constant data is written into the file. Otherwise it is an extern too."""
 
-    def __init__(self, program: Program, own: str, long_bits: int, copying: bool) -> None:
-        self._program, self._own, self._long_bits, self._copying = program, own, long_bits, copying
+    def __init__(self, program: Program, own: str, machine: Machine, copying: bool) -> None:
+        self._program, self._own, self._machine, self._copying = program, own, machine, copying
         self._word = program.image.bits // 8
         self.headers: set[str] = set()
         self.declarations: dict[str, str] = {}
@@ -54,7 +55,7 @@ class Symbols:
         self._callees: dict[str, Callee] = {}
 
     def spell(self, kind: Type, name: str = "") -> str:
-        return declaration(kind, name, self._long_bits)
+        return declaration(kind, name, self._machine)
 
     def function(self, callee: Callee) -> tuple[str, bool]:
         """A callee's identifier, and whether its declaration suits this call."""

@@ -6,54 +6,24 @@ import struct
 from dataclasses import dataclass
 
 from unforge.workflows.recover.ir.types import INT, Type, floating, integer
+from unforge.workflows.recover.lifting.machines import Machine
 
 POSTFIX, UNARY, CONDITIONAL = 15, 14, 3
 PRECEDENCE = {
     "*": 13, "/": 13, "%": 13, "+": 12, "-": 12, "<<": 11, ">>": 11,
-    "<": 10, "<=": 10, ">": 10, ">=": 10, "==": 9, "!=": 9, "&": 8, "^": 7, "|": 6, "&&": 5, "||": 4,
+    "<": 10, "<=": 10, ">": 10, ">=": 10, "==": 9, "!=": 9,
+    "&": 8, "^": 7, "|": 6, "&&": 5, "||": 4,
+}  # fmt: skip
+SYMBOLS = {
+    "add": "+", "sub": "-", "mul": "*", "div": "/", "rem": "%", "and": "&", "or": "|", "xor": "^",
+    "shl": "<<", "shr": ">>", "sar": ">>", "eq": "==", "ne": "!=", "lt": "<", "le": "<=",
+    "both": "&&", "either": "||",
 }  # fmt: skip
 _ESCAPES = {7: "\\a", 8: "\\b", 9: "\\t", 10: "\\n", 11: "\\v", 12: "\\f", 13: "\\r", 92: "\\\\"}
-_RESERVED = frozenset(
-    [
-        "auto",
-        "break",
-        "case",
-        "char",
-        "const",
-        "continue",
-        "default",
-        "do",
-        "double",
-        "else",
-        "enum",
-        "extern",
-        "float",
-        "for",
-        "goto",
-        "if",
-        "inline",
-        "int",
-        "long",
-        "register",
-        "restrict",
-        "return",
-        "short",
-        "signed",
-        "sizeof",
-        "static",
-        "struct",
-        "switch",
-        "typedef",
-        "union",
-        "unsigned",
-        "void",
-        "volatile",
-        "while",
-        "asm",
-        "typeof",
-        "linux",
-        "unix",
-    ]
+_RESERVED = re.compile(
+    "auto|break|case|char|const|continue|default|do|double|else|enum|extern|float|for|goto|if|"
+    "inline|int|long|register|restrict|return|short|signed|sizeof|static|struct|switch|typedef|"
+    r"union|unsigned|void|volatile|while|asm|typeof|linux|unix|\d.*"
 )
 
 
@@ -94,18 +64,20 @@ def promoted(*kinds: Type) -> Type:
 
 def identifier(name: str) -> str:
     plain = re.sub(r"[^A-Za-z0-9_]", "_", name)
-    return f"_{plain}" if plain[0].isdigit() or plain in _RESERVED else plain
+    return f"_{plain}" if _RESERVED.fullmatch(plain) else plain
 
 
-def declaration(kind: Type, name: str, long_bits: int) -> str:
+def declaration(kind: Type, name: str, machine: Machine) -> str:
     if kind.target:
-        text = declaration(kind.target, f"*{name}", long_bits)
+        text = declaration(kind.target, f"*{name}", machine)
         return f"const {text}" if kind.constant else text
     if kind.kind == "integer":
         names = {1: "int", 8: "char", 16: "short", 32: "int", 128: "__int128"}
-        base = names.get(kind.bits) or ("long" if long_bits == 64 else "long long")
+        base = names.get(kind.bits) or ("long" if machine.long_bits == 64 else "long long")
         if not kind.signed and kind.bits > 1:
             base = f"unsigned {base}".removesuffix(" int")
+        elif kind.bits == 8 and not machine.signs_char:
+            base = "signed char"
     elif kind.kind == "float":
         base = {32: "float", 64: "double", 128: "_Complex double"}[kind.bits]
     else:

@@ -1,0 +1,131 @@
+import subprocess
+
+import pytest
+
+from tests.fixtures.build import build, system_library
+from tests.fixtures.recovery import first, load
+from unforge import UnforgeError
+from unforge.targets.native.annotations.model import Annotations
+from unforge.workflows.recover.candidates import candidates
+
+SOURCE = """
+#include <ctype.h>
+typedef struct { short x, y; } corner;
+struct box { corner low; char name[6]; unsigned flags; double weight; struct box *next; };
+int counter;
+double heaviest(const struct box *boxes, int count, unsigned wanted) {
+    double most = 0;
+    for (int i = 0; i < count; i++)
+        if (boxes[i].flags == wanted && boxes[i].low.y && boxes[i].weight > most)
+            most = boxes[i].weight;
+    return most;
+}
+int length(struct box *box) { int n = 0; for (; box; box = box->next) n += box->flags; return n; }
+int sum(int *values, int n) { int s = 0; for (int i = 0; i < n; i++) s += values[i]; return s; }
+int seventh(int x) { return x / 7; }
+int is_word(const char *s) { return isalpha((unsigned char)s[0]) && s[1] == '_'; }
+static __attribute__((noinline)) int bump(int by) { return counter += by; }
+int twice(int a, int b) { return bump(a) * b + bump(b) * a; }
+long double wide(long double x) { return x * x; }
+int cycles(void) { return __builtin_ia32_rdtsc(); }
+int table(int i) { static const int primes[] = {2, 3, 5, 7, 11}; return primes[i]; }
+"""
+
+
+@pytest.fixture
+def program_of(home):
+    return lambda *flags, said=None: load(
+        build(SOURCE, "gcc", "-shared", "-fPIC", *flags), home, said
+    )
+
+
+def compiles(source):
+    return not subprocess.run(
+        ["gcc", "-fsyntax-only", "-xc", "-"], input=source, text=True
+    ).returncode
+
+
+def test_a_loop_reads_as_it_was_written(program_of):
+    assert first(program_of("-O0"), "sum").source.endswith(
+        "int sum(int *items, int n) {\n"
+        "    int result = 0;\n"
+        "    for (int i = 0; i < n; i++)\n"
+        "        result += items[i];\n"
+        "    return result;\n"
+        "}\n"
+    )
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+@pytest.mark.parametrize(
+    ("name", "spelling"),
+    [("seventh", " / 7"), ("is_word", "isalpha("), ("is_word", "'_'"), ("length", "->field_18"),
+     ("table", "{2, 3, 5, 7, 11}")],
+)  # fmt: skip
+def test_idioms_come_back(program_of, level, name, spelling):
+    assert spelling in first(program_of(level), name).source
+
+
+def test_callees_and_globals_are_declared(program_of):
+    program = program_of("-O2")
+    assert "int bump(int);" in first(program, "twice").source
+    assert "extern int counter;" in first(program, "bump").source
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+def test_dwarf_gives_the_prototype_and_the_members(program_of, level):
+    candidate = first(program_of(level, "-g"), "heaviest")
+    assert (
+        "double heaviest(const struct box *boxes, int count, unsigned wanted)" in candidate.source
+    )
+    assert candidate.prototype == "double heaviest(const void *boxes, int count, unsigned wanted)"
+    assert level == "-O2" or "boxes[i].low_y" in candidate.source
+    assert compiles(candidate.source)
+
+
+def test_annotations_give_the_prototype_and_the_members(program_of):
+    address = program_of("-O2").address_of("length")
+    types = {
+        "struct item": "struct item { char head[11]; uint32_t size; double d; struct item *rest; };",
+        "item_t": "typedef struct item item_t;",
+    }
+    said = Annotations(prototypes={address: "int length(item_t *first, float unused)"}, types=types)
+    source = first(program_of("-O2", said=said), "length").source
+    assert "int length(struct item *first, float unused)" in source
+    assert "->size" in source and "->rest" in source and compiles(source)
+
+
+def test_an_annotation_that_lacks_an_argument_is_set_aside(program_of):
+    said = Annotations(prototypes={program_of("-O2").address_of("sum"): "int sum(int *values)"})
+    candidate = first(program_of("-O2", said=said), "sum")
+    assert candidate.prototype == "int sum(int *items, int n)"
+    assert "annotation was not used" in candidate.limitations[0]
+
+
+def test_a_mangled_name_gives_the_parameters(home):
+    source = "float scale(const float *p, bool, unsigned short n) { return p[n]; }"
+    program = load(build(source, "g++", "-O2", "-shared", language="cpp"), home)
+    assert (
+        "(const float *items, unsigned char c, unsigned short a)"
+        in first(program, "scale").prototype
+    )
+
+
+def test_later_candidates_differ_and_leave_constants_outside(program_of):
+    program = program_of("-O2")
+    sources = [each.source for each in candidates(program, program.find_procedure("table")[0])]
+    assert len(set(sources)) == len(sources) > 1
+    assert "extern int" in sources[1]
+
+
+@pytest.mark.parametrize(("name", "reason"), [("wide", "long double"), ("cycles", "`rdtsc`")])
+def test_what_has_no_c_form_gets_a_reason(program_of, name, reason):
+    with pytest.raises(UnforgeError, match=reason):
+        first(program_of("-O2"), name)
+
+
+def test_a_real_library_compiles(home):
+    program = load(system_library("libz.so.1"), home)
+    small = [each for each in program.procedures if each.size < 600][::3]
+    assert len(small) > 20
+    assert all(compiles(next(candidates(program, each)).source) for each in small)

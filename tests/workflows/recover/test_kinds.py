@@ -1,0 +1,49 @@
+"""One small function for each kind of code that a decompiler gets wrong, run natively."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from benchmarks.recovery_oracle import cases, judge, library
+from tests.fixtures.build import require
+from tests.fixtures.recovery import first, load
+
+CASES = cases(Path(__file__).with_name("kinds"))
+each_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+
+
+@pytest.fixture(scope="module")
+def recover(tmp_path_factory):
+    home = tmp_path_factory.mktemp("home")
+    return lambda case, level, target: (
+        first(load(library(case.file, level, target), home), case.name).source
+    )
+
+
+@each_case
+@pytest.mark.parametrize("level", [0, 3])
+def test_gcc_builds_pass_their_tests(recover, case, level):
+    source = recover(case, level, "gcc")
+    assert judge(case, source) == ("pass", ""), source
+
+
+@each_case
+def test_clang_builds_pass_when_rebuilt_with_optimisation(recover, case):
+    source = recover(case, 2, "clang")
+    assert judge(case, f'#pragma GCC optimize("O2")\n{source}') == ("pass", ""), source
+
+
+def test_clang_compiles_every_file_without_a_warning(recover, tmp_path):
+    for case in CASES:
+        (tmp_path / f"{case.name}.c").write_text(recover(case, 2, "gcc"))
+    command = [require("clang"), "-fsyntax-only", "-Wno-pointer-sign", *tmp_path.glob("*.c")]
+    assert subprocess.run(command, capture_output=True, text=True).stderr == ""
+
+
+@pytest.mark.slow
+@each_case
+@pytest.mark.parametrize(("target", "level"), [("gcc", 1), ("gcc", 2), ("clang", 0)])
+def test_other_builds_pass_their_tests(recover, case, target, level):
+    source = recover(case, level, target)
+    assert judge(case, source) == ("pass", ""), source
