@@ -60,6 +60,7 @@ class Campaign:
         ]
         for case in given:
             self._register_callbacks(case)
+            bench.learner.absorb(case, self.examiner.watch(case, 0), True)
             if found := self._try(case, shrunk=False):
                 return found
         while not self._done():

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from unforge.workflows.verify.emulation.space import READ
 from unforge.workflows.verify.inputs.case import ARGUMENTS, Case
 from unforge.workflows.verify.inputs.shapes import Cell
 from unforge.workflows.verify.inputs.showing import Shower
@@ -13,6 +14,7 @@ from unforge.workflows.verify.trials import Examiner, Trial, unshared
 _SHRINK_ATTEMPTS = 250
 _SLOW_SHRINK_ATTEMPTS = 24
 _PATIENCE = 20
+_NEAR = 1 << 24
 _SMALL = 1 << 16
 _WATCHED_STEPS = 200_000
 
@@ -42,6 +44,9 @@ class Investigator:
             )
         self._slow_cases += slow
         final = self._examiner.attempt(case, counts=False, patience=_PATIENCE if slow else 1)
+        if final.difference is None and not slow:
+            reason = f"A difference in {trial.difference.observed} did not show a second time."
+            self._examiner.doubt(Undecided("not_comparable", reason))
         if final.difference is None or self._explained(final.case):
             return None
         if final.difference.excuse == "budget" and not self._is_small(final.case):
@@ -76,6 +81,13 @@ class Investigator:
                 )
             )
             return True
+        if self._reads_past_own_table(case):
+            reason = (
+                "The candidate reads past one of its constant tables. Add a precondition, "
+                "lengthen the table, or use the original's."
+            )
+            examiner.doubt(Undecided("not_comparable", reason))
+            return True
         private = bench.candidate.side.private
         if private and any(at > 0 and at in case.blocks for at in bench.shapes.roots):
             unset = case
@@ -88,22 +100,36 @@ class Investigator:
                 return True
         return False
 
+    def _reads_past_own_table(self, case: Case) -> bool:
+        """The original may be reading past its own, into whatever the linker put there."""
+        space, constants = self._bench.space, self._bench.watched[1].side.constants
+        if not any(not literals for _, literals in constants.values()):
+            return False
+        trace = self._examiner.watch(case, 1, _WATCHED_STEPS)
+        fault = self._bench.watched[1].outcome.address
+        if fault and any(abs(fault - start) < _NEAR for start in constants):
+            return True
+        return any(
+            region.role == "stubs"
+            or (
+                region.role == "candidate"
+                and region.access == READ
+                and not any(0 <= address - start < size for start, (size, _) in constants.items())
+            )
+            for address, _ in trace.reads
+            if (region := space.region_at(address))
+        )
+
     def _cells(self, case: Case) -> list[Cell]:
         traces = [self._examiner.watch(case, side) for side in (0, 1)]
         cells = [
             cell for trace in traces for cell in self._bench.learner.absorb(case, trace, False)
         ]
-        return list({cell[:2]: cell for cell in cells}.values())
+        return list({cell[:2]: cell for cell in cells if not cell.link}.values())
 
     def _is_small(self, case: Case) -> bool:
         """Whether no number in it could be the count of a loop too long to wait for."""
-        for block, offset, type_ in self._cells(case):
-            value = type_.decode(
-                case.blocks[block][offset : offset + type_.size].ljust(type_.size, b"\0")
-            )
-            if abs(value) > _SMALL:
-                return False
-        return True
+        return not any(abs(c.type.decode(c.read(case))) > _SMALL for c in self._cells(case))
 
     def _described(self, trial: Trial) -> Counterexample:
         bench, case = self._bench, trial.case

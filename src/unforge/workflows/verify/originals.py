@@ -46,7 +46,9 @@ def producer(program: Program) -> str | None:
 
 def was_built_by(program: Program, compiler: str) -> bool:
     """Whether this very version of clang, named as "clang 14.0.6", is the only one in the file."""
-    versions = {v for entry in _comments(program) for v in re.findall(rb"clang version ([\w.]+)", entry)}
+    versions = {
+        v for entry in _comments(program) for v in re.findall(rb"clang version ([\w.]+)", entry)
+    }
     return [f"clang {version.decode()}" for version in versions] == [compiler]
 
 

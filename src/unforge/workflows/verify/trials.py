@@ -176,10 +176,13 @@ class Examiner:
             got.denied,
         ):
             trial.dropped = "an allocation fails on one side only"
-        elif not self._reads_filler(trial, got, difference, twins) and self._another_build_agrees(
-            trial, twins
-        ):
+        elif self._another_build_agrees(trial, twins):
             trial.dropped = COMPILER
+            if self._reads_filler(trial, got, difference, twins):
+                reason = (
+                    f"The candidate's {difference.observed} depends on memory that it never set."
+                )
+                self.doubt(Undecided("not_comparable", reason))
         elif difference.excuse == "rounding":
             trial.dropped = "the results differ in rounding only"
         elif difference.excuse == "identity":
@@ -218,6 +221,7 @@ class Examiner:
         """An optimiser may happen to give an uninitialised variable the right value."""
         if difference.excuse:
             return False
+        self.bench.stage.load(trial.case)
         again = self._run(self.bench.candidate, trial.case, fill=0)
         self.bench.candidate.settle(again, False)
         return self._compare(trial, again, self.bench.candidate, twins) != difference

@@ -160,7 +160,10 @@ def _uses(
     widths: dict[str, int] = {}  # of the copies
     for instruction in instructions:
         effect = _effect(platform, instruction)
-        if effect.mnemonic in ("call", "jmp") and (platform.machine, platform.system) == ("x86_64", "linux"):
+        if effect.mnemonic in ("call", "jmp") and (platform.machine, platform.system) == (
+            "x86_64",
+            "linux",
+        ):
             # A caller extends a narrow argument, so a plain copy passes all that it copied.
             passed = (f for f in REGISTERS["x86_64"].integers if holders.get(f) == "low")
             yield from (ResultUse(False, widths[family]) for family in passed if family in widths)

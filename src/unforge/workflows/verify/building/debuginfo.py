@@ -158,6 +158,20 @@ class TypeReader:
             made.fields.append(Field(name or f"arg{len(made.fields) + 1}", 0, type_))
         return made
 
+    def widen_handles(self, die: Die, signature: Type) -> None:
+        """Where a local points to a struct that starts with a parameter's, that is the real one."""
+        variables = [child for child in die.iter_children() if child.tag == "DW_TAG_variable"]
+        wholes = [t.inner for t in map(self.type_of, variables) if t.kind == "pointer"]
+        for index, parameter in enumerate(signature.fields):
+            handle = parameter.type.inner
+            starts = (
+                w for w in wholes if w.kind == "struct" and w.fields and w.fields[0].type is handle
+            )
+            if handle.kind == "struct" and (whole := next(starts, None)):
+                signature.fields[index] = parameter._replace(
+                    type=dataclasses.replace(parameter.type, target=whole)
+                )
+
 
 def _has_linkage_of_its_own(die: Die) -> bool:
     """gcc's abstract constructors and destructors list hidden parameters that no caller passes."""

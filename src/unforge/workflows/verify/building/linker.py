@@ -11,6 +11,7 @@ from unforge.workflows.verify.emulation.space import EXECUTE, READ, WRITE, Regio
 from unforge.workflows.verify.library.dispatch import is_known
 from unforge.workflows.verify.model import Undecided
 
+_GAP = 1024  # after each variable, so that a read past one seldom lands in the next
 _LARGEST_BYTES = 32 << 20
 _RUNTIME_VTABLES = "_ZTVN10__cxxabiv1"
 
@@ -69,7 +70,7 @@ class _Linker:
         side.entry = self._addresses[self._function.section] + self._function.value
         self._linked.code = (side.entry & ~1, self._function.size)
         count = sum(len(built.relocations(index)) for index in self._sections)
-        table, slots = self._space.place("candidate", 8 * count, READ), dict[int, int]()
+        table, slots = self._space.place("tables", 8 * count, READ), dict[int, int]()
 
         def slot(value: int) -> int:
             offset = slots.setdefault(value, 8 * len(slots))
@@ -159,8 +160,14 @@ class _Linker:
             return None if address is None else address + self._space.slide
         find = self._names.static_variable if symbol.binding == "local" else self._names.address
         address = None if section.strings else find(symbol.name)
-        if address is None or program.memory.is_constant(address):
-            return None  # the candidate's own constants are under test
+        if address is None:
+            return None
+        if program.memory.is_constant(address):
+            # The candidate's constants are under test, unless they are the original's to the byte.
+            same_size = self._names.size_of(symbol.name, address) == symbol.size
+            plain = not section.writable and not self._built.relocations(symbol.section)
+            alike = same_size and plain and self._starts_alike(symbol, section, address)
+            return address + self._space.slide if alike else None
         if section.data is not None and not self._starts_alike(symbol, section, address):
             self._linked.changed_initially.append(symbol.name)
         return self._original(symbol.name, address)
@@ -187,7 +194,7 @@ class _Linker:
                 section.writable and not section.code
             ):
                 offsets[index] = size = -(-size // section.alignment) * section.alignment
-                size += section.size + 16
+                size += section.size + (16 if section.code else _GAP)
         if size > _LARGEST_BYTES:
             raise Undecided("budget", f"The candidate's code or data takes {size:,} bytes.")
         region = self._space.place("candidate", size, access)

@@ -84,6 +84,9 @@ class Names:
                 return choice[0]
         return self.address(symbol)
 
+    def size_of(self, symbol: str, address: int) -> int | None:
+        return self._variables.get(_variable_name(symbol), {}).get(address)
+
     @cached_property
     def _variables(self) -> dict[str, dict[int, int]]:
         found: dict[str, dict[int, int]] = {}

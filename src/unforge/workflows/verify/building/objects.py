@@ -107,8 +107,11 @@ class ObjectFile:
     def signature(self, function: ObjectSymbol) -> Type | None:
         """Constructors have several symbols, and the debug info knows one."""
         twins = [s.name for s in self.defined_in[function.section] if s.value == function.value]
-        found = (self.type_of(name) for name in (function.name, *twins))
-        return next((type_ for type_ in found if type_ and type_.kind == "function"), None)
+        for entry in filter(None, map(self._entries.get, (function.name, *twins))):
+            if (signature := self._types.type_of(entry)).kind == "function":
+                self._types.widen_handles(entry, signature)
+                return signature
+        return None
 
     @cached_property
     def _entries(self) -> dict[str, Die]:

@@ -65,6 +65,7 @@ class Machine:
         self.suspended: list[tuple[Generator[Any, Any, Any], Any, int]] = []
         self._diverted: dict[int, str] = {}
         self._calls_left = 0
+        self._mapped_code = False
         self._exit, self.resume = self.space.stub("(exit)"), self.space.stub("(resume)")
         self._idle = self.space.stub("(idle)")
         self._link = None if self.platform.is_x86 else self.cpu.number("lr")
@@ -90,6 +91,9 @@ class Machine:
         uc = cpu.uc
         if len(self._diverted) != len(self.space.diverted):
             self._divert()
+        if self._mapped_code:
+            self._mapped_code = False
+            uc.ctl_flush_tb()
         self.outcome = outcome = Outcome(fill, heap_fill)
         self.trace = self.trace and Trace()
         self._calls_left = steps // _STEPS_PER_CALL
@@ -286,6 +290,8 @@ class Machine:
         if region:
             with contextlib.suppress(unicorn.UcError):
                 uc.mem_map_ptr(region.start, region.size, region.access, region.host)
+                # Unicorn cannot later remove a block whose page came in while it was translated.
+                self._mapped_code |= access == unicorn.UC_MEM_FETCH_UNMAPPED
                 return True
         if 0 < self.space.stack.start - address <= 0x10_0000:
             self._end("budget", "overflows the stack", 0)
@@ -306,7 +312,7 @@ class Machine:
 
     def _on_compare(self, uc: Any, site: int, left: int, right: int, *_: object) -> None:
         if self.trace and len(self.trace.comparisons) < _MOST_TRACED:
-            self.trace.comparisons.append((site, left, right))
+            self.trace.comparisons.append((site, left, right, len(self.trace.reads)))
 
 
 def _in_x87(passing: Passing) -> bool:

@@ -35,7 +35,8 @@ class Trace:
     reads: list[tuple[int, int]] = field(default_factory=list)
     spans: list[tuple[int, int]] = field(default_factory=list)  # read by a modelled function
     writes: list[tuple[int, int]] = field(default_factory=list)
-    comparisons: list[tuple[int, int, int]] = field(default_factory=list)  # site, left, right
+    # The site, both operands, and how many reads came before.
+    comparisons: list[tuple[int, int, int, int]] = field(default_factory=list)
     texts: list[tuple[int, bytes]] = field(default_factory=list)  # what memory was compared with
     site: int = 0  # of the last instruction
 

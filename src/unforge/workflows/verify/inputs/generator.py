@@ -176,9 +176,11 @@ class _Draft:
         if link.called:
             stride = chain[-1].stride
             return self._shapes.callback(link, offset // stride % 8 if stride else 0)
+        shape = self._shapes.target_of(link)
+        if shape is not chain[-1] and shape in chain and shape in self._made and chance() < 0.7:
+            return self._made[shape][-1]  # back to its owner
         if not link.followed:
             return link.promise + PROMISE_BYTES // 16 + 16 * int(chance() * 1024)
-        shape = self._shapes.target_of(link)
         kin = (
             [a for s, made in self._made.items() if _alike(s, shape) for a in made]
             if style.sharing or self._count >= OBJECTS

@@ -77,11 +77,16 @@ class Root(NamedTuple):
 
 
 class Cell(NamedTuple):
-    """A number in a case that the code was seen to use."""
+    """A scalar in a case that the code was seen to use."""
 
     block: int
     offset: int
     type: Type
+    link: Link | None = None  # set if it is a pointer
+
+    def read(self, case: Case) -> bytes:
+        size = self.type.size
+        return case.blocks[self.block][self.offset : self.offset + size].ljust(size, b"\0")
 
 
 class Shapes:
@@ -175,10 +180,12 @@ class Shapes:
         return start if start in case.blocks and start is not None else case.block_holding(address)
 
     def cell(self, placed: Placed, block: int, offset: int, size: int) -> Cell | None:
-        """The number that an access uses, or None where it uses a pointer."""
+        """The scalar that an access uses."""
         link = placed.shape.link_at(offset & -self.space.word)
-        if offset < 0 or (link and (link.declared or size == self.space.word)):
+        if offset < 0:
             return None
+        if link and (link.declared or size == self.space.word):
+            return Cell(block, offset & -self.space.word, link.type, link)
         leaf = placed.locate(offset)[1]
         if leaf and leaf.type.kind != "pointer" and (leaf.type.size >= size or leaf.type.size > 1):
             return Cell(block, leaf.offset, leaf.type)

@@ -49,9 +49,10 @@ def shrink(
                     attempt(case.patched(at, offset, bytes(word)))
         for _ in range(_PASSES):
             before = case
-            for block, offset, type_ in spares + cells_of(case)[:48]:
-                for _ in range(8):
-                    old = case.blocks[block][offset : offset + type_.size].ljust(type_.size, b"\0")
+            for cell in spares + cells_of(case)[:48]:
+                block, offset, type_, _ = cell
+                for _round in range(8):
+                    old = cell.read(case)
                     options = simpler(type_, old)
                     if type_.size == 1 and block > 0 and old[0]:
                         options = [b"\0", *([] if old.isdigit() else [b"a"])]

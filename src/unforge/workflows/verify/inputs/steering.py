@@ -4,9 +4,12 @@ from collections import Counter
 from collections.abc import Iterator
 
 from unforge.workflows.verify.emulation.outcome import Trace
+from unforge.workflows.verify.emulation.space import PROMISE_BYTES
 from unforge.workflows.verify.inputs.case import ARGUMENTS, Case
 from unforge.workflows.verify.inputs.shapes import Cell, Shapes
 from unforge.workflows.verify.inputs.values import Values
+
+type _Numbers = list[tuple[Cell, int]]
 
 _ROUNDS_A_SITE = 3
 _SITES_A_RUN = 24
@@ -25,59 +28,60 @@ class Steering:
     def is_novel(self, trace: Trace) -> bool:
         """Whether some comparison came out in a way that it has not before."""
         known = len(self._relations)
-        equal = Counter(site for site, left, right in trace.comparisons if left == right)
+        equal = Counter(site for site, left, right, _ in trace.comparisons if left == right)
         self._relations.update((site, 1 + min(count, 8)) for site, count in equal.items())
-        self._relations.update((site, a < b) for site, a, b in trace.comparisons if a != b)
+        self._relations.update((site, a < b) for site, a, b, _ in trace.comparisons if a != b)
         return len(self._relations) > known
 
     def aimed(self, case: Case, cells: list[Cell], trace: Trace) -> list[Case]:
         """Cases in which the two sides of a comparison should be equal, or one apart."""
-        random, made = self._values.random, []
-        numbers = [
-            (cell, int(cell.type.decode(case.blocks[cell.block][cell.offset :][: cell.type.size])))
-            for cell in cells
-            if cell.type.kind == "int"
-        ]
-        comparisons = list(dict.fromkeys(trace.comparisons))
-        random.shuffle(comparisons)
+        made = []
+        numbers = [(c, int(c.type.decode(c.read(case)))) for c in cells if c.type.kind != "float"]
+        comparisons = list(trace.comparisons)
+        self._values.random.shuffle(comparisons)
         visited: set[int] = set()
-        for site, left, right in comparisons:
-            if (
-                site in visited
-                or self._rounds[site] >= _ROUNDS_A_SITE
-                or len(visited) >= _SITES_A_RUN
-            ):
-                continue
-            if min(left, right) >> 16 and any(map(self._is_pointer, (left, right))):
-                if self._space.object_holding(left) is None:
-                    continue
-            elif self._is_pointer(left) or self._is_pointer(right):
+        for site, left, right, position in comparisons:
+            if len(visited) >= _SITES_A_RUN:
+                break
+            if site in visited or self._rounds[site] >= _ROUNDS_A_SITE:
                 continue
             visited.add(site)
             self._rounds[site] += 1
-            for cell, value in self._changes(numbers, left, right):
-                made.append(case.patched(cell.block, cell.offset, cell.type.encode(value)))
+            recent = {address for address, _ in trace.reads[max(0, position - 3) : position]}
+            if self._is_pointer(left) or self._is_pointer(right):
+                changes = self._pointer_changes(numbers, left, right, recent)
+            else:
+                changes = self._changes([n for n in numbers if not n[0].link], left, right, recent)
+            made += [case.patched(c.block, c.offset, c.type.encode(value)) for c, value in changes]
         for address, text in dict.fromkeys(trace.texts):
             block = self._shapes.owner(case, address)
-            if (
-                block is not None
-                and address >= block
-                and text
-                and self._rounds[text] < 2
-                and len(made) < 160
-            ):
+            if block is not None and address >= block and text and self._rounds[text] < 2:
                 self._rounds[text] += 1
                 made.append(case.patched(block, address - block, text[:256]))
-        return made
+        return made[:160]
 
     def _is_pointer(self, value: int) -> bool:
         space = self._space
-        return (
-            value > 0xFFFFF and (space.region_at(value) or self._shapes.promised(value)) is not None
-        )
+        return value > 0xFFFFF and bool(space.region_at(value) or self._shapes.promised(value))
+
+    def _pointer_changes(
+        self, numbers: _Numbers, left: int, right: int, recent: set[int]
+    ) -> Iterator[tuple[Cell, int]]:
+        """A pointer that the code compares with another may well be meant to equal it."""
+        space = self._space
+        for cell, value in numbers:
+            if cell.type.size == space.word and cell.block + cell.offset in recent:
+                for seen, wanted in ((left, right), (right, left)):
+                    region = space.region_at(wanted)
+                    if (
+                        seen == value % (1 << 8 * space.word)
+                        and region
+                        and region.role in ("object", "image")
+                    ):
+                        yield cell, wanted
 
     def _changes(
-        self, numbers: list[tuple[Cell, int]], left: int, right: int
+        self, numbers: _Numbers, left: int, right: int, recent: set[int]
     ) -> Iterator[tuple[Cell, int]]:
         random = self._values.random
         matches = [
@@ -86,40 +90,55 @@ class Steering:
             for seen, wanted in ((left, right), (right, left))
             if not (value ^ seen) & ((1 << 8 * min(cell.type.size, 4)) - 1)
         ]
-        for cell, wanted in random.sample(matches, min(len(matches), 2)):
+        for cell, wanted in self._likeliest(matches, recent):
             yield from ((cell, wanted + step) for step in (0, 1, -1))
             if 2 < wanted < 256:  # the bound of a switch
                 yield cell, random.randrange(wanted)
         if not matches or min(left, right) < 4:
             distance = (right - left + (1 << 31)) % (1 << 32) - (1 << 31)
-            for cell, value in random.sample(numbers, min(len(numbers), 2)):
+            for cell, value in self._likeliest(numbers, recent):
                 yield cell, value + distance
                 yield cell, value + random.choice((-distance, distance + 1, distance - 1))
 
+    def _likeliest(self, options: _Numbers, recent: set[int]) -> _Numbers:
+        """One that was read just before the comparison, if there is one, and any other."""
+        near = [option for option in options if option[0].block + option[0].offset in recent]
+        drawn = self._values.random.sample(options, min(len(options), 2 - bool(near)))
+        return list(dict.fromkeys([self._values.pick(near), *drawn] if near else drawn))
+
     def varied(self, case: Case, cells: list[Cell], spares: list[bytes], declared: int) -> Case:
+        """`cells` are in order of use: the early ones led here, and the late ones lead on."""
         values = self._values
         chance = values.random.random
-        for _ in range(values.pick((1, 1, 1, 2, 3)) if cells else 0):
-            block, offset, type_ = values.pick(cells)
-            old, draw = (
-                case.blocks[block][offset : offset + type_.size].ljust(type_.size, b"\0"),
-                chance(),
-            )
-            if draw < 0.15:
-                other = values.pick([cell for cell in cells if cell.type.size == type_.size])
-                new = case.blocks[other.block][other.offset :][: type_.size]
-                new = new if other.type.kind == type_.kind else old
-            elif draw < 0.3 and type_.kind == "int":
-                new = type_.encode(type_.decode(old) + values.pick((1, -1)))
-            elif draw < 0.42 and type_.kind == "int":
-                new = type_.encode(int(type_.decode(old)) ^ 1 << int(chance() * 8 * type_.size))
-            else:
-                new = values.scalar(
-                    type_, values.pick(("tame", "signed", "mixed", "mixed", "wild")), 8
-                )
-            case = case.patched(block, offset, new)
-        if chance() < 0.2 and not any(
-            at >= declared for at in self._shapes.roots[ARGUMENTS].placed.shape.links
-        ):
+        draw = chance()
+        if len(cells) > 4 and draw < 0.25:
+            mood = values.pick(("tame", "sparse", "signed"))
+            for cell in cells[int(chance() * len(cells)) :][:32]:
+                if not cell.link and chance() < 0.6:
+                    case = case.patched(cell.block, cell.offset, values.scalar(cell.type, mood, 8))
+        else:
+            for _ in range(values.pick((1, 1, 1, 2, 3)) if cells else 0):
+                cell = values.pick(cells[-4:] if draw > 0.7 else cells)
+                case = case.patched(cell.block, cell.offset, self._changed(case, cell, cells))
+        links = self._shapes.roots[ARGUMENTS].placed.shape.links
+        if chance() < 0.2 and not any(at >= declared for at in links):
             case = case.patched(ARGUMENTS, declared, values.pick(spares))
         return Case(case.blocks, values.random.getrandbits(31), case.failing)
+
+    def _changed(self, case: Case, cell: Cell, cells: list[Cell]) -> bytes:
+        values, type_, old = self._values, cell.type, cell.read(case)
+        draw = values.random.random()
+        if link := cell.link:
+            if any(old):
+                return old if link.type.never_null or draw < 0.6 else bytes(type_.size)
+            absent = link.promise + PROMISE_BYTES // 16
+            return type_.encode(self._shapes.callback(link, 0) if link.called else absent)
+        if draw < 0.15:
+            alike = [c for c in cells if (c.type.kind, c.type.size) == (type_.kind, type_.size)]
+            return values.pick(alike).read(case)
+        if draw < 0.3 and type_.kind == "int":
+            return type_.encode(type_.decode(old) + values.pick((1, -1)))
+        if draw < 0.42 and type_.kind == "int":
+            bit = int(values.random.random() * 8 * type_.size)
+            return type_.encode(int(type_.decode(old)) ^ 1 << bit)
+        return values.scalar(type_, values.pick(("sparse", "signed", "mixed", "mixed", "wild")), 8)
