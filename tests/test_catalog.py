@@ -16,7 +16,6 @@ HEAVY = {
     "capstone",
     "distributed",
     "elftools",
-    "lief",
     "mcp",
     "numpy",
     "pycparser",

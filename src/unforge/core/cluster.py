@@ -34,7 +34,7 @@ except ImportError:
 _CONNECT_SECONDS = 15
 _NO_WORKERS_SECONDS = 120
 # Results from elsewhere enter this store as ours, so whatever shapes them must match.
-_LIBRARIES = ("angr", "capstone", "lief", "unicorn")
+_LIBRARIES = ("angr", "capstone", "pyelftools", "unicorn")
 
 
 def run_on_cluster[T](batch: Batch[T], settings: Settings, progress: Progress) -> Outcomes[T]:

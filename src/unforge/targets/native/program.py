@@ -75,7 +75,6 @@ def native_profile(
 ) -> Profile:
     ref = program_ref(context, path, arch, base)
     parameters = {
-        "lief": library_version("lief"),
         "capstone": library_version("capstone"),
         "outside_inputs": formats.outside_inputs(ref.path, ref.options),
         "annotations": ref.annotations.digest,
@@ -152,7 +151,7 @@ class _File:
 def _load_file(
     path: Path, sha256: str, options: LoadOptions, home: str, outside: tuple[tuple[str, str], ...]
 ) -> _File:
-    versions = [library_version(name) for name in ("lief", "capstone")]
+    versions = library_version("capstone")
     base = None if options.base is None else hex(options.base)
     return _File(path, options, home, [sha256, options.arch, base, dict(outside), versions])
 

@@ -55,7 +55,7 @@ def was_built_by(program: Program, compiler: str) -> bool:
 @lru_cache(maxsize=4)
 def _debug_info(program: Program) -> DebugInfo | None:
     path = debug_file(program.ref.path, program.ref.options)
-    return open_debug_info(path, program.image) if path else None
+    return open_debug_info(path, program) if path else None
 
 
 def debug_unit(program: Program, address: int) -> Unit | None:

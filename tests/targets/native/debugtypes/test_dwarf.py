@@ -8,7 +8,19 @@ import pytest
 from tests.fixtures.build import build
 from tests.fixtures.sample import SOURCE, sample, tool
 
+
+def with_dsym():
+    """dsymutil reads the object file, so that must outlive the link."""
+    unit = build(SOURCE, "macho-aarch64", "-g", "-O0", "-c")
+    linked = build(
+        "", "macho-aarch64", "-g", shutil.copy(unit, unit.with_name("unit.o")).as_posix()
+    )
+    tool("dsymutil", linked)
+    return linked
+
+
 BUILDS = {
+    "dSYM": with_dsym,
     "gcc": lambda: sample("gcc", "-O0"),
     "gcc, version 2": lambda: sample("gcc", "-O0", "-gdwarf-2"),
     "gcc, compressed": lambda: sample("gcc", "-O0", "-gz"),

@@ -9,16 +9,21 @@ from elftools.dwarf.dwarfinfo import DebugSectionDescriptor, DwarfConfig, DWARFI
 from elftools.elf.elffile import ELFFile
 
 from unforge.targets.native.debugtypes.units import DebugInfo
-from unforge.targets.native.image import Image
+from unforge.targets.native.formats import open_headers
+from unforge.targets.native.formats.macho.file import MachOFile
+from unforge.targets.native.formats.pe.file import PeFile
+from unforge.targets.native.image import LoadOptions
+from unforge.targets.native.program import Program
 
 _MACH_O_NAME_LENGTH = 14  # after the two underscores
 
 
-def open_debug_info(path: Path, image: Image) -> DebugInfo:
+def open_debug_info(path: Path, program: Program) -> DebugInfo:
+    image = program.image
     if image.format == "elf":
         with path.open("rb") as stream:
             return DebugInfo(ELFFile(stream).get_dwarf_info(follow_links=False))
-    sections = _pe_sections(path) if image.format == "pe" else _mach_o_sections(path, image)
+    sections = _debug_sections(path, program.ref.options)
     arguments: dict[str, Any] = {}
     for parameter in list(inspect.signature(DWARFInfo).parameters)[1:]:
         name = parameter.removesuffix("_sec")
@@ -31,27 +36,15 @@ def open_debug_info(path: Path, image: Image) -> DebugInfo:
     return DebugInfo(DWARFInfo(configuration, **arguments))
 
 
-def _pe_sections(path: Path) -> dict[str, bytes]:
-    import lief
-
-    binary = lief.PE.parse(path)
-    sections = {}
-    for section in binary.sections if binary else ():
-        name = str(section.coff_string.string if section.coff_string else section.name)
-        if name.startswith(".debug_"):
-            sections[name[1:]] = bytes(section.content[: section.virtual_size])
-    return sections
-
-
-def _mach_o_sections(path: Path, image: Image) -> dict[str, bytes]:
-    import lief
-
-    slices = lief.MachO.parse(str(path), lief.MachO.ParserConfig.quick)
-    wanted = {"x86_64": "X86_64", "aarch64": "ARM64"}.get(image.machine)
-    return {
-        str(section.name)[2:]: bytes(section.content)
-        for binary in slices or ()
-        if binary.header.cpu_type.name == wanted
-        for section in binary.sections
-        if section.segment_name == "__DWARF"
-    }
+def _debug_sections(path: Path, options: LoadOptions) -> dict[str, bytes]:
+    with open_headers(path, options) as headers:
+        places = {}
+        if isinstance(headers, PeFile):
+            places = {s.name: (s.offset, min(s.size, s.file_size)) for s in headers.sections}
+        elif isinstance(headers, MachOFile):
+            places = {s.name: (headers.start + s.offset, s.size) for s in headers.sections}
+        return {
+            name.lstrip("._"): headers.source.read(*place)
+            for name, place in places.items()
+            if name.startswith((".debug_", "__debug_"))
+        }

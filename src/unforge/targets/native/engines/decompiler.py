@@ -121,6 +121,6 @@ def _timed_out(timeout_ms: int) -> UnforgeError:
 
 def _key(ref: ProgramRef, subject: str) -> object:
     outside = outside_inputs(ref.path, ref.options)
-    versions = [library_version(name) for name in ("angr", "pyelftools", "lief", "capstone")]
+    versions = [library_version(name) for name in ("angr", "pyelftools", "capstone")]
     scope = annotation_scope(ref.options)
     return [ref.sha256, scope, ref.annotations.digest, outside, versions, subject]

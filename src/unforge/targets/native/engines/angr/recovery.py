@@ -73,7 +73,7 @@ class Workbench:
             from unforge.targets.native.debugtypes.sections import open_debug_info
 
             try:
-                self.debug = open_debug_info(path, program.image)
+                self.debug = open_debug_info(path, program)
             except Exception as error:  # pyelftools raises anything at all on damaged input
                 self.problems.append(f"The DWARF could not be read ({type(error).__name__}).")
 
