@@ -79,14 +79,14 @@ def test_dwarf_gives_the_prototype_and_the_members(program_of, level):
         "double heaviest(const struct box *boxes, int count, unsigned wanted)" in candidate.source
     )
     assert candidate.prototype == "double heaviest(const void *boxes, int count, unsigned wanted)"
-    assert level == "-O2" or "boxes[i].low_y" in candidate.source
+    assert "->low_y" in candidate.source
     assert compiles(candidate.source)
 
 
 def test_annotations_give_the_prototype_and_the_members(program_of):
     address = program_of("-O2").address_of("length")
     types = {
-        "struct item": "struct item { char head[11]; uint32_t size; double d; struct item *rest; };",
+        "struct item": "struct item { char a[11]; uint32_t size; double d; struct item *rest; };",
         "item_t": "typedef struct item item_t;",
     }
     said = Annotations(prototypes={address: "int length(item_t *first, float unused)"}, types=types)

@@ -10,6 +10,7 @@ from unforge.targets.native.code.model import Call, Procedure
 from unforge.targets.native.program import Program
 from unforge.workflows.recover.declared import declared_at
 from unforge.workflows.recover.declared.model import Declared
+from unforge.workflows.recover.ir.algebra import Substitution
 from unforge.workflows.recover.ir.graph import Function
 from unforge.workflows.recover.ir.types import (
     VOID,
@@ -18,6 +19,8 @@ from unforge.workflows.recover.ir.types import (
     pointer_to,
     unsupported,
 )
+from unforge.workflows.recover.ir.values import undefined, walk
+from unforge.workflows.recover.lifting.arguments import most_arguments
 from unforge.workflows.recover.lifting.code import Code, Step
 from unforge.workflows.recover.lifting.library import library_signature, standard_name
 from unforge.workflows.recover.lifting.lifter import Known, Lifter
@@ -46,7 +49,7 @@ LARGEST_FUNCTION = 40_000  # bytes
 _LARGEST_CALLEE = (0, 1_200, 6_000)  # bytes that are worth reading, by the depth left
 _MOST_NARROWING_ROUNDS = 6
 _RECURSION_LIMIT = 20_000
-_GUESSED = "The arguments of some calls are a guess, because the callee is not known."
+_GUESSED = "The arguments of some calls are a guess, because a callee could not be read."
 
 
 @dataclass(frozen=True)
@@ -103,7 +106,7 @@ def analyse(program: Program, procedure: Procedure, reading: Reading, depth: int
         declared = None
     returned = declared and declared.result
     results = [declared_result(returned, machine)] if returned else likely_results(code, result_of)
-    lifter = Lifter(code, known, results[reading.result], reading.cautious or depth < 2)
+    lifter = Lifter(code, known, results[reading.result], reading.cautious)
     function = lifter.lift()
     settle(function, program)
     resolve_flags(function, program)
@@ -116,6 +119,8 @@ def analyse(program: Program, procedure: Procedure, reading: Reading, depth: int
         cut_result(function, machine, returned)
     else:
         narrow_result(function, lifter.result, reading.cautious)
+    if lifter.guessed and not declared and not reading.cautious:
+        _drop_unsupplied(function, code)
     for _ in range(_MOST_NARROWING_ROUNDS):
         changed = narrow(function)
         settle(function, program)
@@ -145,6 +150,15 @@ def analyse(program: Program, procedure: Procedure, reading: Reading, depth: int
         _spared(code, known),
         [_GUESSED] * lifter.guessed,
     )
+
+
+def _drop_unsupplied(function: Function, code: Code) -> None:
+    """What some caller does not supply is no parameter, though a callee might have read it."""
+    registers, used = code.machine.integer_arguments, set(walk(function.values()))
+    if any(function.parameters.get(register) in used for register in registers[1:]):
+        beyond = registers[most_arguments(code.program, code.machine, code.procedure) :]
+        unset = [function.parameters.pop(each) for each in beyond if each in function.parameters]
+        function.rewrite(Substitution({value: undefined(value.bits) for value in unset}))
 
 
 def _spared(code: Code, known: Callable[[Call], Known | None]) -> frozenset[int]:
@@ -190,4 +204,8 @@ def _read_callee(program: Program, address: int, depth: int) -> Known | None:
     types = analysis.infer()
     parameters = tuple(_plain(types.of(each.value)) for each in analysis.parameters)
     result = _plain(types.result(analysis.result_bits)) if analysis.result_bits else VOID
-    return Known(Signature(result, parameters, popped=analysis.popped), analysis.spared)
+    return Known(
+        Signature(result, parameters, popped=analysis.popped, inferred=True),
+        analysis.spared,
+        _GUESSED in analysis.limitations,
+    )

@@ -74,6 +74,7 @@ class Signature:
     variadic: bool = False
     popped: int = 0  # bytes of arguments that the callee takes off the stack
     header: str | None = None  # the standard header that declares it
+    inferred: bool = False  # from code, which does not tell a pointer from a number
 
 
 @dataclass(frozen=True)

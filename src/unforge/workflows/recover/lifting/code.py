@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import pyvex
@@ -37,18 +37,31 @@ class Code:
         self.blocks = {block.address: block for block in listing.blocks if block.reached}
         if procedure.address not in self.blocks:
             raise unsupported("its first bytes are no instruction, so it may be data")
-        instructions = {each.address: each for each in listing.instructions}
-        self.steps: dict[int, list[Step]] = {}
+        self.predecessors: dict[int, set[int]] = {start: set() for start in self.blocks}
         for start, block in self.blocks.items():
-            steps, address = [], start
-            while address < start + block.size:
-                instruction = instructions[address]
-                steps.append(_step(machine, instruction, program.read(address, instruction.size)))
+            for successor in block.successors:
+                self.predecessors[successor].add(start)
+        self._instructions = {each.address: each for each in listing.instructions}
+        self._steps: dict[int, list[Step]] = {}
+
+    def steps(self, start: int) -> list[Step]:
+        """Those of one block."""
+        if start not in self._steps:
+            steps, address = self._steps.setdefault(start, []), start
+            while address < start + self.blocks[start].size:
+                instruction = self._instructions[address]
+                data = self.program.read(address, instruction.size)
+                steps.append(_step(self.machine, instruction, data))
                 address += instruction.size
-            self.steps[start] = steps
+        return self._steps[start]
 
     def all_steps(self) -> Iterator[Step]:
-        return (step for steps in self.steps.values() for step in steps)
+        return (step for start in self.blocks for step in self.steps(start))
+
+    @cached_property
+    def computes_floats(self) -> bool:
+        names = (instruction.mnemonic for instruction in self.listing.instructions)
+        return any(name.endswith(("ss", "sd")) or name.startswith(("f", "cvt")) for name in names)
 
     def is_call(self, step: Step) -> bool:
         address = step.instruction.address
@@ -59,7 +72,7 @@ class Code:
         pending, seen = [(start, index + 1)], set[int]()
         while pending:
             start, index = pending.pop()
-            for step in self.steps[start][index:]:
+            for step in self.steps(start)[index:]:
                 if register in step.reads:
                     return True
                 if register in step.writes or self.is_call(step):

@@ -211,11 +211,7 @@ class Processor:
 
     def _operation(self, name: str, args: list[Value]) -> Value:
         if name in ("Iop_Sub64", "Iop_Sub32") and self._allocates(*args):
-            signature = Signature(POINTER, (integer(self.machine.bits, False),))
-            callee = Callee("__builtin_alloca", signature, signature.parameters)
-            room = self.let(node("call", self.machine.bits, (args[1],), callee))
-            self.allocations[room] = args[0]
-            return room
+            return self.allocate(*args)
         if self._step.instruction.mnemonic in ("fminnm", "fmaxnm"):
             name = name.replace("Min", "MinNum").replace("Max", "MaxNum")
         result = operation(name)(*args)
@@ -224,6 +220,16 @@ class Processor:
             halves = result.args if result.op == "join" else (result,)
             return join([self.let(half) if _may_trap(half) else half for half in halves])
         return result
+
+    def allocate(self, stack: Value, size: Value) -> Value:
+        """The stack pointer, once room is made."""
+        if size.op == "const":
+            return binary("sub", stack, size)
+        signature = Signature(POINTER, (integer(self.machine.bits, False),))
+        callee = Callee("__builtin_alloca", signature, signature.parameters)
+        room = self.let(node("call", self.machine.bits, (size,), callee))
+        self.allocations[room] = stack
+        return room
 
     def _allocates(self, left: Value, right: Value) -> bool:
         """Whether a subtraction makes room on the stack for an array of variable length."""
@@ -235,6 +241,7 @@ class Processor:
         """Do an instruction that VEX spells as a loop, or as a detour through memory."""
         mnemonic, operands = step.instruction.mnemonic, step.instruction.operands.split(", ")
         known = self.machine.arch.registers
+        after = step.instruction.address + step.instruction.size if self.machine.bits == 32 else -1
         if mnemonic.startswith(("rep stos", "rep movs")):
             self._repeat(mnemonic[4:8], 1 << "bwdq".index(mnemonic[8]))
         elif mnemonic in _BIT_CHANGES and operands[0] in known:
@@ -258,6 +265,9 @@ class Processor:
             a = float_lane("Neg", a) if mnemonic in ("fmsub", "fnmadd") else a
             c = float_lane("Neg", c) if mnemonic[1] == "n" else c
             self.put("q" + operands[0][1:], resize(float_function("fma", a, b, c), 128))
+        elif mnemonic == "call" and operands[0] == hex(after):  # how x86 code learns its address
+            self.put("esp", binary("sub", self.get("esp"), 4))
+            self._store(self.get("esp"), node("address", 32, (), after))
         elif mnemonic == "bswap":
             value = self.get(operands[0])
             name = f"__builtin_bswap{value.bits}"

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 from unforge.targets.native.code.model import Call, JumpTable
 from unforge.workflows.recover.ir.algebra import binary, invert, join, make, part, resize
@@ -24,14 +25,17 @@ from unforge.workflows.recover.ir.values import (
     undefined,
     variable,
 )
+from unforge.workflows.recover.lifting.arguments import most_arguments, supplied
 from unforge.workflows.recover.lifting.code import Code
 from unforge.workflows.recover.lifting.instructions import X87_REGISTERS, Processor
 from unforge.workflows.recover.lifting.library import format_arguments, standard_name
 from unforge.workflows.recover.lifting.machines import STACK
 from unforge.workflows.recover.lifting.results import Result
+from unforge.workflows.recover.lifting.runtime import role_of, run_role
 
 _TRAPS = ("ud2", "hlt", "int3", "brk", "udf")
 _MOST_GUESSED_ON_STACK = 12
+_MOST_PASSED_ON = 2  # floats
 _RED_ZONE = 128  # bytes below the stack pointer that a function may use
 
 
@@ -41,10 +45,11 @@ class Known:
 
     signature: Signature
     spared: frozenset[int] = frozenset()  # result registers that it leaves alone
+    guessed: bool = False  # it may seem to take arguments only because it might pass them on
 
 
 class Lifter:
-    """With `generous`, a call of unknown kind is given every argument that may be meant for it."""
+    """With `generous`, a call of unknown kind is given floats even where none is computed."""
 
     def __init__(
         self, code: Code, known: Callable[[Call], Known | None], result: Result, generous: bool
@@ -73,9 +78,6 @@ class Lifter:
         self._registers = Cells(self._cell, self._on_entry, self._fixed)
         self._cpu = Processor(code, self._registers)
         self.allocations = self._cpu.allocations
-        self._set: set[int] = set()  # the registers written since the last call
-        self._set_at_end: dict[Block, tuple[set[int], bool]] = {}
-        self._untouched = True  # no call has been made yet
 
     def _cell(self, offset: int) -> tuple[int, int]:
         return (offset - offset % 8, 8) if offset >= X87_REGISTERS else self._machine.cell(offset)
@@ -106,11 +108,8 @@ class Lifter:
     def _lift_block(self, block: Block, start: int) -> None:
         code, cpu = self._code, self._cpu
         cpu.block = block
-        before = [self._set_at_end[p] for p in block.predecessors if p in self._set_at_end]
-        self._set = set().union(*(written for written, _ in before))
-        self._untouched = all(untouched for _, untouched in before)
         block.exit = "jump" if block.successors else "stop"
-        for index, step in enumerate(code.steps[start]):
+        for index, step in enumerate(code.steps(start)):
             if step.instruction.mnemonic in _TRAPS:
                 block.exit, block.successors = "stop", []
                 self._call_builtin("__builtin_trap")
@@ -118,9 +117,12 @@ class Lifter:
             stack = cpu.get(self._machine.stack_pointer)
             self.lowest = min(self.lowest, (frame_offset(stack) or 0) - _RED_ZONE)
             following, condition, target = cpu.run(step)
-            self._set |= step.writes
             address = step.instruction.address
-            if code.is_call(step):
+            call = code.calls.get(address)
+            if call and (role := role_of(code, call)):
+                cpu.put(self._machine.stack_pointer, stack)
+                run_role(cpu, role, address + step.instruction.size)
+            elif code.is_call(step) and following:
                 cpu.put(self._machine.stack_pointer, stack)
                 self._transfer(start, index, following, condition, target)
             elif address in code.tables:
@@ -136,7 +138,6 @@ class Lifter:
             elif condition and following:
                 block.exit, block.value = "branch", condition
                 block.successors = [self._block_at(target), self._block_at(following.number)]
-        self._set_at_end[block] = self._set, self._untouched
 
     def _block_at(self, address: int | None) -> Block:
         if address is None or address not in self._blocks:
@@ -151,12 +152,12 @@ class Lifter:
         self, start: int, index: int, to: Value | None, condition: Value | None, side: int | None
     ) -> None:
         """A call, or a jump out of the function."""
-        cpu, step = self._cpu, self._code.steps[start][index]
+        cpu, step = self._cpu, self._code.steps(start)[index]
         site = step.instruction.address
         call = self._code.calls.get(site) or Call(site, None, None, tail=True, indirect=True)
         if site not in self._code.calls and not all(b.reached for b in self._code.listing.blocks):
             raise unsupported(f"the targets of the jump at {site:#x} are not known")
-        block, state = cpu.block, (set(self._set), self._untouched)
+        block = cpu.block
         if condition:
             after = site + step.instruction.size
             cpu.block = Block(predecessors=[block])
@@ -166,8 +167,6 @@ class Lifter:
         self._call(call, to, lambda register: self._code.reads_after(start, index, register))
         if call.tail and call.returns:
             self._return()
-        if condition:
-            self._set, self._untouched = state
 
     def _call(self, call: Call, to: Value, is_read: Callable[[int], bool]) -> None:
         cpu, machine = self._cpu, self._machine
@@ -176,7 +175,9 @@ class Lifter:
         if call.tail:
             stack = binary("add", self._frame, machine.return_address_size)
         if known is None:
-            known = Known(Signature(self._guess_result(call, is_read), self._guess(call, stack)))
+            guesses = self._guess_result(call, is_read), self._guess(call, stack)
+            known = Known(Signature(*guesses, inferred=True))
+        self.guessed |= known.guessed
         signature, name = known.signature, call.name and standard_name(call.name)
         if signature.result.kind != "float" and not signature.header:
             second = machine.second_result
@@ -202,10 +203,6 @@ class Lifter:
         if bits:
             self._receive(result, value)
         cpu.put(machine.stack_pointer, binary("add", stack, signature.popped))
-        self._set, self._untouched = set(), False
-        self._set.add(
-            machine.float_result or 0 if result.kind == "float" else machine.integer_result
-        )
         cpu.pushed.clear()
 
     def _receive(self, kind: Type, value: Value) -> None:
@@ -257,25 +254,22 @@ class Lifter:
         cpu, machine = self._cpu, self._machine
         self.guessed = True
         word, integers = integer(machine.bits), machine.integer_arguments
-        count = max((i + 1 for i, r in enumerate(integers) if r in self._set), default=0)
-        if self._untouched:  # the function's own arguments may be passed on
-            count = len(integers) if self._generous else max(count, min(1, len(integers)))
-        floats = next(
-            (i for i, r in enumerate(machine.float_arguments) if r not in self._set),
-            len(machine.float_arguments),
-        )
-        if self._machine.positional or (not self._generous and not self._handles_floats()):
-            floats = 0
+        code = self._code
+        most = partial(most_arguments, code.program, machine)
+        count = supplied(code, call.site, integers, lambda: most(code.procedure))
+        callee = code.program.procedure_at(call.target) if call.target else None
+        if count and callee and callee.address == call.target:
+            count = min(count, most(callee))
+        floats = 0
+        if not machine.positional and (self._generous or code.computes_floats):
+            arriving = _MOST_PASSED_ON * self._generous
+            floats = supplied(code, call.site, machine.float_arguments, lambda: arriving)
         kinds = [word] * count
         while len(integers) <= len(kinds) < len(integers) + _MOST_GUESSED_ON_STACK:
             if binary("add", stack, machine.places([*kinds, word])[-1] - STACK) not in cpu.pushed:
                 break
             kinds.append(word)
         return (*kinds, *[DOUBLE] * floats)
-
-    def _handles_floats(self) -> bool:
-        names = (step.instruction.mnemonic for step in self._code.all_steps())
-        return any(name.endswith(("ss", "sd")) or name.startswith("f") for name in names)
 
     def _return(self) -> None:
         cpu, machine = self._cpu, self._machine

@@ -15,6 +15,8 @@ type Fate = Literal["entry", "unread", "read", "called", "spoiled"]
 # and which of the first two was written last.
 type State = tuple[Fate, Fate, Fate, Fate, int]
 
+_DOUBLE_WORD = ("adc", "sbb", "shld", "shrd")
+
 
 def likely_results(code: Code, result_of: Callable[[Step], Type | None]) -> list[Result]:
     """The likeliest first. `result_of` gives what a call returns, if that is known."""
@@ -39,15 +41,20 @@ def likely_results(code: Code, result_of: Callable[[Step], Type | None]) -> list
             score += 0.5 * sum(state[4] == index for state in states) / len(states)
             if set(fates) <= {"read", "entry"} and _idles_before_leaving(code):
                 score = -0.1
-            elif kind == "float" and "unread" not in fates and not _computes_floats(code):
-                score -= 1.0
+            elif kind == "float" and "unread" not in fates and not code.computes_floats:
+                kinds_called = [result_of(step) for step in code.all_steps() if code.is_call(step)]
+                if not any(each and each.kind == "float" for each in kinds_called):
+                    score = -0.2
         scores.append((score, kind))
     ranked = [kind for score, kind in sorted(scores, reverse=True) if score > -2]
     if machine.positional:
         return ranked
     seconds = {state[2] for state in states}
     if ranked[0] == "integer" and "unread" in seconds and seconds <= {"unread", "read", "called"}:
-        ranked.insert(0 if seconds == {"unread"} or machine.bits == 32 else 1, "pair")
+        often = 2 * sum(state[2] == "unread" for state in states) >= len(states)
+        carries = any(each.mnemonic in _DOUBLE_WORD for each in code.listing.instructions)
+        likely = seconds == {"unread"} or (machine.bits == 32 and (often or carries))
+        ranked.insert(0 if likely else 1, "pair")
     if "float" in ranked[:2] and machine.bits == 64 and {s[3] for s in states} == {"unread"}:
         ranked.insert(0, "floats")
     return ranked
@@ -59,11 +66,6 @@ def _idles_before_leaving(code: Code) -> bool:
     return names[:2] == ["push", "mov"] and "nop" in names[-9:] and names[-1] == "ret"
 
 
-def _computes_floats(code: Code) -> bool:
-    names = (step.instruction.mnemonic for step in code.all_steps())
-    return any(name.endswith(("ss", "sd")) or name.startswith("f") for name in names)
-
-
 def _at_returns(code: Code, result_of: Callable[[Step], Type | None]) -> list[State]:
     first: tuple[int, State] = (code.procedure.address, ("entry", "entry", "entry", "entry", -1))
     pending, seen = [first], {first}
@@ -71,7 +73,7 @@ def _at_returns(code: Code, result_of: Callable[[Step], Type | None]) -> list[St
     flags = code.machine.register("cc_op")
     while pending:
         start, state = pending.pop()
-        for index, step in enumerate(code.steps[start]):
+        for index, step in enumerate(code.steps(start)):
             call = code.calls.get(step.instruction.address)
             if not code.is_call(step):
                 tested = flags in step.writes and code.reads_after(start, index, flags)

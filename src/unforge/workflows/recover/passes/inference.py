@@ -165,6 +165,8 @@ class Inference:
             self._accesses.append((args[0], self._group(args[1])))
         elif op == "call":
             self._declare(value, value.detail.signature.result)
+            if value.detail.name is None:
+                self._declare(args[-1], POINTER)
             for arg, kind in zip(args, value.detail.passed, strict=False):
                 self._declare(arg, kind)
         elif op == "select":

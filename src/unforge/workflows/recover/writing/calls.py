@@ -8,6 +8,9 @@ from unforge.workflows.recover.ir.types import (
     POINTER,
     VOID,
     Callee,
+    Signature,
+    Type,
+    integer,
 )
 from unforge.workflows.recover.ir.values import (
     Value,
@@ -24,10 +27,14 @@ if TYPE_CHECKING:
 
 
 def call(writer: "Expressions", value: Value) -> Text:
-    callee: Callee = value.detail
+    callee = _fitted(writer, value)
     signature, passed, args = callee.signature, callee.passed, value.args
+    if callee.name == "memset" and args[1:2] and args[1].op == "repeated_byte":
+        return _fill(writer, args[0], args[1].args[0], args[2])
     if callee.name is None:
-        target, suits = writer.converted(args[-1], POINTER), False
+        target, suits = writer.natural(args[-1], POINTER), False
+        if target.type.kind != "pointer":
+            target = writer.converted(args[-1], POINTER)
     else:
         name, suits = writer.symbols.function(callee)
         target = Text(name, POINTER)
@@ -44,6 +51,48 @@ def call(writer: "Expressions", value: Value) -> Text:
         elif texts[index].text == "0" and kind.kind == "pointer":
             texts[index] = Text("(void *)0", POINTER, UNARY)
     return Text(f"{target.within(POSTFIX)}({', '.join(t.text for t in texts)})", signature.result)
+
+
+def _fill(writer: "Expressions", start: Value, element: Value, length: Value) -> Text:
+    """x86's `rep stos`, where the bytes of the element may differ."""
+    name, spell = f"fill{element.bits}", writer.symbols.spell
+    kind, size = integer(element.bits, False), integer(writer.word, False)
+    writer.symbols.declarations[name] = (
+        f"static void *{name}(void *start, {spell(kind, 'value')}, {spell(size, 'size')}) {{\n"
+        f"    for ({spell(size, 'i')} = 0; i < size / sizeof value; i++)\n"
+        f"        (({spell(kind, '*')})start)[i] = value;\n"
+        "    return start;\n}"
+    )
+    writer.memory.punned = True
+    texts = writer.converted(start, POINTER), writer.number(element), writer.number(length)
+    return Text(f"{name}({', '.join(each.text for each in texts)})", POINTER)
+
+
+def _fitted(writer: "Expressions", value: Value) -> Callee:
+    """The callee, with each word that it was found to take or give typed as it is used here."""
+    callee: Callee = value.detail
+    signature = callee.signature
+    if not signature.inferred:
+        return callee
+
+    def fit(kind: Type, used: Type) -> Type:
+        if (kind.bits or writer.word) != writer.word or kind.kind in ("float", "void"):
+            return kind
+        return POINTER if "pointer" in (kind.kind, used.kind) else kind
+
+    pairs = zip(signature.parameters, value.args, strict=False)
+    parameters = tuple(fit(kind, writer.natural(arg).type) for kind, arg in pairs)
+    result = fit(signature.result, writer.types.of(value)) if value.bits else signature.result
+    fitted = replace(signature, result=result, parameters=parameters)
+    first = writer.symbols.declared_as(callee.name)
+    if first and _shape(first, writer.word) == _shape(fitted, writer.word):
+        fitted = first
+    return Callee(callee.name, fitted, fitted.parameters)
+
+
+def _shape(signature: Signature, word: int) -> list[tuple[bool, int]]:
+    kinds = (signature.result, *signature.parameters)
+    return [(each.kind == "float", word if each.target else each.bits) for each in kinds]
 
 
 def _recursion(writer: "Expressions", value: Value) -> Text:

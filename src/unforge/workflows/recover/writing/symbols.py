@@ -70,6 +70,10 @@ class Symbols:
             return name, first == signature
         return name, True
 
+    def declared_as(self, name: str | None) -> Signature | None:
+        callee = self._callees.get(identifier(name)) if name else None
+        return callee.signature if callee else None
+
     def listed(self, signature: Signature) -> str:
         names = [self.spell(kind) for kind in signature.parameters] + ["..."] * signature.variadic
         return ", ".join(names) or "void"
@@ -124,7 +128,7 @@ class Symbols:
     def _data_name(self, address: int) -> str:
         name = self._program.name_at(address)
         bound = name and identifier(name) == name and self._program.address_of(name) == address
-        return name if name and bound else f"g_{address:x}"
+        return name if name and bound and name != "_GLOBAL_OFFSET_TABLE_" else f"g_{address:x}"
 
     def _extern(self, key: int | str, name: str, element: Type, many: bool) -> Text:
         element = CHAR if element.kind == "void" else element
@@ -151,14 +155,8 @@ class Symbols:
         if size > _LARGEST_TABLE or len(self._places) > _MOST_TABLES:
             return None
         fixups = memory.fixups_in(address, address + size)
-        if fixups and not (symbol or reach):
-            if not memory.fixup_at(address):
-                return None
-            # What follows would be copied too, so stop where the pointers to data do.
-            size = next(
-                (n for n in range(0, size, self._word) if not self._leads_to_data(address + n)),
-                size,
-            )
+        if fixups and not symbol and (not reach or element.kind == "pointer"):
+            size = self._run_of_pointers(address, size)
             if not size:
                 return None
         if fixups:
@@ -185,9 +183,16 @@ class Symbols:
             copy = self._places[address] = Text(name, pointer_to(element))
         return copy
 
-    def _leads_to_data(self, address: int) -> bool:
-        fixup = self._program.fixup_at(address)
-        return bool(fixup and fixup.target and not self._program.memory.is_code(fixup.target))
+    def _run_of_pointers(self, address: int, most: int) -> int:
+        """The size of the table here: it holds nulls, and pointers all to code or all to data."""
+        memory, sorts = self._program.memory, set()
+        for offset in range(0, most, self._word):
+            fixup = memory.fixup_at(address + offset)
+            if fixup:
+                sorts.add(memory.is_code(fixup.target) if fixup.target else True)
+            if len(sorts) > 1 or (not fixup and memory.number_at(address + offset, self._word)):
+                return offset if offset > self._word else 0  # else it is a struct
+        return most
 
     def distances(self, address: int) -> Text:
         """A table of the strings that lie at the distances stored here."""
