@@ -54,6 +54,19 @@ def test_the_search_stops_at_the_first_that_agrees(program, monkeypatch):
     assert (found.verdict, found.marked_source) == ("agrees", RIGHT)
 
 
+def test_what_went_wrong_chooses_the_next_candidate(program, monkeypatch):
+    suspected = []
+
+    def scripted(_program, _procedure, suspect):
+        for source in ("not C", WRONG):
+            yield Candidate(source, "triple", "int triple(int)", "scripted")
+            suspected.append(suspect())
+
+    monkeypatch.setattr(searching, "candidates", scripted)
+    searching.search(program, program.find_procedure("triple")[0], Toolchain(), 600)
+    assert suspected == ["declaration", "result"]
+
+
 def test_without_a_winner_the_best_candidate_is_marked(program, monkeypatch):
     found = searched(program, monkeypatch, "not C", WRONG, "nor this")
     assert found.verdict == "differs" and found.verification.counterexample

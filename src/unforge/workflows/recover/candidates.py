@@ -1,6 +1,7 @@
 """The C files that a function may be, the likeliest and most pleasant first. Runs in a worker."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Literal
 
 import msgspec
 
@@ -19,6 +20,14 @@ from unforge.workflows.recover.passes.variables import merge_variables
 from unforge.workflows.recover.writing.source import write_source
 from unforge.workflows.recover.writing.text import identifier
 
+type Part = Literal["body", "declaration", "result"]
+
+_APPROACHES: dict[Part, str] = {
+    "body": "the whole stack frame, result and arguments",
+    "declaration": "without its declared prototype",
+    "result": "another kind of result ({})",
+}
+
 
 class Candidate(msgspec.Struct, frozen=True):
     source: str  # the whole file
@@ -28,12 +37,17 @@ class Candidate(msgspec.Struct, frozen=True):
     limitations: tuple[str, ...] = ()
 
 
-def candidates(program: Program, procedure: Procedure) -> Iterator[Candidate]:
-    """Each is different. Raises UnforgeError where the function cannot be written as C."""
+def candidates(
+    program: Program, procedure: Procedure, suspect: Callable[[], Part] = lambda: "body"
+) -> Iterator[Candidate]:
+    """Each is different. Raises UnforgeError where the function cannot be written as C.
+
+    `suspect` tells which part of the last candidate seems wrong, and so what to change next.
+    """
     if stub := program.stub_at(procedure.address):
         raise unsupported(f"it is a thunk that the linker made, and only leads to {stub.name}")
     name, seen = identifier(procedure.name), set()
-    for approach, analysis in _readings(program, procedure):
+    for approach, analysis in _readings(program, procedure, suspect):
         body = _structured(program, analysis)
         for copying in (True, False):
             source = write_source(program, analysis, body, name, copying)
@@ -50,21 +64,20 @@ def candidates(program: Program, procedure: Procedure) -> Iterator[Candidate]:
                 break
 
 
-def _readings(program: Program, procedure: Procedure) -> Iterator[tuple[str, Analysis]]:
+def _readings(
+    program: Program, procedure: Procedure, suspect: Callable[[], Part]
+) -> Iterator[tuple[str, Analysis]]:
     first = analyse(program, procedure, Reading())
     yield "the likeliest reading", first
-    yield (
-        "the whole stack frame, result and arguments",
-        analyse(program, procedure, Reading(0, True)),
-    )
+    others: list[tuple[Part, Reading]] = [("body", Reading(0, True))]
     if first.declared:
-        yield (
-            "without its declared prototype",
-            analyse(program, procedure, Reading(undeclared=True)),
-        )
-    for result in range(1, first.results):
-        other = analyse(program, procedure, Reading(result))
-        yield f"another kind of result ({other.result})", other
+        others.append(("declaration", Reading(undeclared=True)))
+    others += [("result", Reading(result)) for result in range(1, first.results)]
+    while others:
+        others.sort(key=lambda other: other[0] != suspect())
+        part, reading = others.pop(0)
+        analysis = analyse(program, procedure, reading)
+        yield _APPROACHES[part].format(analysis.result), analysis
 
 
 def _structured(program: Program, analysis: Analysis) -> Body:

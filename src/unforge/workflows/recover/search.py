@@ -8,7 +8,7 @@ from unforge.core.errors import UnforgeError
 from unforge.core.worker_main import report_progress, restart_deadline, set_fallback
 from unforge.targets.native.code.model import Procedure
 from unforge.targets.native.program import Program
-from unforge.workflows.recover.candidates import Candidate, candidates
+from unforge.workflows.recover.candidates import Candidate, Part, candidates
 from unforge.workflows.recover.outcome import Attempt, Recovery, cut_short, without_source
 from unforge.workflows.verify.check import check_candidate
 from unforge.workflows.verify.model import Options, Toolchain, Verification
@@ -27,8 +27,9 @@ def search(
     restart_deadline(seconds)
     best: tuple[int, Recovery] | None = None
     attempts: list[Attempt] = []
+    checked: Verification | None = None
     try:
-        for candidate in candidates(program, procedure):
+        for candidate in candidates(program, procedure, lambda: _suspect(checked)):
             report_progress(f"Verifying candidate {len(attempts) + 1} of {procedure.name}")
             unchecked = _recovery(procedure, candidate, None)
             so_far = msgspec.structs.replace(best[1] if best else unchecked, attempts=attempts)
@@ -69,6 +70,13 @@ def _verify(
         if checked.verdict != "agrees":
             break
     return checked
+
+
+def _suspect(checked: Verification | None) -> Part:
+    if checked and checked.cause in ("does_not_compile", "narrowed_parameter"):
+        return "declaration"
+    example = checked.counterexample if checked else None
+    return "result" if example and example.observed == "return value" else "body"
 
 
 def _merit(checked: Verification) -> int:
