@@ -29,6 +29,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="*", help="names of functions")
     parser.add_argument("--no-true", action="store_true", help="skip the true source")
     parser.add_argument("--seed", type=int, default=0, help="chooses the sample and the mutants")
+    parser.add_argument("--minutes", type=float, default=1e9, help="start no pair after this long")
     parser.add_argument("--jobs", type=int, default=2)
     arguments = parser.parse_args()
     functions = [f for f in oracle.functions() if not arguments.only or f.name in arguments.only]
@@ -42,7 +43,8 @@ def main() -> None:
     ]
     pairs = pairs[: arguments.sample]
     print_machine_scale()
-    true, wrong, equal, seconds = [], [], [], []
+    judged, true, wrong, equal, seconds = [], [], [], [], []
+    deadline = time.monotonic() + 60 * arguments.minutes
 
     def verify(function: oracle.Function, compiler: str, level: int, text: str | None) -> dict:
         path, started = oracle.library(function.file, compiler, level), time.perf_counter()
@@ -59,6 +61,9 @@ def main() -> None:
         return result
 
     def judge(pair: tuple[oracle.Function, str, int]) -> None:
+        if time.monotonic() > deadline:
+            return
+        judged.append(pair)
         function, compiler, level = pair
         label = f"{function.name} by {compiler} -O{level}"
         if not arguments.no_true:
@@ -90,7 +95,7 @@ def main() -> None:
         list(pool.map(judge, pairs))
     print(
         f"{len(functions)} functions; "
-        f"{len(pairs)} of {len(functions) * len(BUILDS)} pairs of function and build"
+        f"{len(judged)} of {len(functions) * len(BUILDS)} pairs of function and build"
     )
     share = shares([result["verdict"] for result in true])
     print(f"true source, {len(true)}: {share} (targets: agrees at least 90%, differs at most 1%)")

@@ -71,6 +71,19 @@ _ARM_WRITTEN += [f"{op} r3, {{r0, r1}}" for op in ("ldmdb", "stmdb")] + [
     "vstmia r3, {d0, d1}",
 ]
 _ARM_WRITTEN += [f"vcmp{e}.f{n} {r}0, #0" for e in ("", "e") for n, r in ((32, "s"), (64, "d"))]
+_ARM_WRITTEN += [f"{op} r0, r1, #3, #7" for op in ("ubfx", "sbfx", "bfi")] + ["bfc r0, #3, #7"]
+_ARM_WRITTEN += [f"{op} r0, r1" for op in ("mvn", "mvns", "tst", "teq", "cmn", "uxtb", "uxth")]
+_ARM_WRITTEN += [f"{op} r0, r1, r2" for op in ("mul", "qadd", "qsub", "uxtab", "uxtah", "sxtab")]
+_ARM_WRITTEN += [f"{op} r0, r1, r2" for op in ("pkhtb", "pkhbt", "sxtah", "smulbb", "smmul")]
+_ARM_WRITTEN += [
+    f"v{op}.f{n} {r}0, {r}1"
+    for op in ("neg", "abs", "sqrt", "mov")
+    for n, r in ((32, "s"), (64, "d"))
+]
+_ARM_WRITTEN += [f"vcvt.{t}32.f64 s0, d1" for t in "suf"] + [
+    f"vcvt.f64.{t}32 d0, s2" for t in "suf"
+]
+_ARM_WRITTEN += [f"vcvt.{t}32.f32 s0, s1" for t in "su"] + [f"vcvt.f32.{t}32 s0, s2" for t in "su"]
 _WRITTEN = {
     "x86_64": [line.replace("R", "r") for line in _X86_WRITTEN]
     + ["jrcxz 1f; not eax; 1:", "movabs rax, 0x1122334455667788"],
@@ -89,7 +102,8 @@ _WRITTEN = {
         *("cset w0, lt", "csetm x0, hi", "cinc x0, x1, eq", "cinv x0, x1, ne", "cneg x0, x1, mi"),
         *("fcmp d0, d1", "fcmp s0, 0.0", "fcmpe d0, d1", "ror x0, x1, 9", "adr x0, 1f; 1:"),
     ],
-    "arm": [*_ARM_WRITTEN, *(f"adr r1, 1f; | {op} r1; mvn r0, r0; 1:" for op in ("bx", "blx"))]
+    "arm": [".inst 0xeb000000; mvn r0, r0; mov r0, lr"]  # bl, which an assembler leaves to a linker
+    + [*_ARM_WRITTEN, *(f"adr r1, 1f; | {op} r1; mvn r0, r0; 1:" for op in ("bx", "blx"))]
     + [f"{op} r3, {{r0, r1}}" for op in ("ldmib", "stmib", "ldmda", "stmda")],
     "thumb": [
         *_ARM_WRITTEN,
@@ -251,8 +265,9 @@ def listed(mode: str) -> list[tuple[str, bytes]]:
     ]
 
 
-def rewrite(rig: Rig) -> None:
-    samples = [*_enumerated(rig.mode), *_written(rig.mode)]
+def rewrite(rig: Rig, quick: bool) -> None:
+    found = listed(rig.mode) if quick else _enumerated(rig.mode)
+    samples = list(dict.fromkeys([*found, *_written(rig.mode)]))
     passed: dict[str, list[str]] = {}
     failed = set()
     for (key, code), same in zip(samples, verdicts(rig, samples), strict=True):
@@ -275,12 +290,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("modes", nargs="*", default=list(TRIPLES))
     parser.add_argument("--rewrite", action="store_true")
+    parser.add_argument("--quick", action="store_true", help="rewrite, adding only written samples")
     arguments = parser.parse_args()
     for mode in arguments.modes:
         with tempfile.TemporaryDirectory() as folder:
             rig = Rig(mode, Path(folder))
-            if arguments.rewrite:
-                rewrite(rig)
+            if arguments.rewrite or arguments.quick:
+                rewrite(rig, arguments.quick)
             samples = listed(mode)
             wrong = {
                 key

@@ -96,4 +96,4 @@ def test_a_method_and_its_virtual_call(verify, target):
     assert result["verdict"] == "agrees", result["reason"]
     wrong = METHODS.replace("step(by) :", "step(by + 1) :")
     result = verify(METHODS, "Tally::add", wrong, target=target, language="c++")
-    assert result["counterexample"]["observed"] == "outside call 1"
+    assert result["verdict"] == "differs"

@@ -20,6 +20,7 @@ _MOST_STEPS = 3_000_000
 _EFFORT = 3  # the work allowed for each trial aimed at
 _EFFORT_IF_UNREACHED = 10
 _SEARCHES_A_FAULT = 3
+_MOST_STRETCHED = 32
 _MOST_SEARCHES = 120
 _PADDING = ("nop", "int3", "udf", "xchg", "ud2", "brk")
 
@@ -45,7 +46,7 @@ class Campaign:
         self._aimed: deque[Case] = deque()
         self._yield = [[1.0, 1.0] for _ in STYLES]  # valid trials and work, by style
         self._work = self._last_progress = 0.0
-        self._attempts = 0
+        self._attempts = self._stretched = 0
         self._searches: Counter[int] = Counter()
         self._unreached = self._counted_blocks()
         self._total = len(self._unreached)
@@ -76,15 +77,16 @@ class Campaign:
 
     def _done(self) -> bool:
         trials = self._options.trials
-        if self.examiner.doubts and self._work > trials:
+        if self.examiner.doubts and self._work > 2 * trials:
             return True
         if self._unreached or self.valid < min(trials, FEWEST_VALID):
             stalled = self._work - self._last_progress > _EFFORT * trials * 1.5
             return self._work > _EFFORT_IF_UNREACHED * trials * (1 if stalled else 2) or (
                 stalled and self.valid >= trials
             )
+        enough = trials * (1 + min(len(self._seeds), 20) / 20)  # more paths want more trials
         return (
-            self.valid >= trials and not self._aimed
+            self.valid >= enough and not self._aimed
         ) or self._work > _EFFORT * trials + self._last_progress
 
     def _next(self) -> tuple[Case, int | None]:
@@ -156,6 +158,13 @@ class Campaign:
                 self._aimed += self._steering.aimed(case, own, trace)
         if novel:
             self._seeds.append(_Seed(case, list(cells.values())))
+        if not self._unreached or self.valid > self._options.trials:
+            self._stretch_all()
+
+    def _stretch_all(self) -> None:
+        for seed in self._seeds[self._stretched : _MOST_STRETCHED]:
+            self._aimed += self._steering.stretched(seed.case, seed.cells)
+        self._stretched = len(self._seeds)
 
     def _learn_from_drop(self, trial: Trial) -> None:
         examiner, bench, count = self.examiner, self.bench, self.dropped[trial.dropped or ""]
@@ -195,6 +204,8 @@ class Campaign:
 
     def _switch_build(self, name: str) -> None:
         """Most inputs depend on the compiler, so go on with the build that matches."""
+        if "-O0" not in name and "-ffp-contract" not in name:
+            return  # what only an optimiser makes right is undefined, not merely unspecified
         bench = self.bench
         index = next(n for n, (known, _) in enumerate(bench.others) if known == name)
         bench.others[index], bench.candidate = (self.build, bench.candidate), bench.others[index][1]
@@ -228,7 +239,7 @@ class Campaign:
         for at, placed in shapes.survey(case).items():
             for offset, link in placed.shape.links_in(len(case.blocks[at])):
                 if link.called:
-                    shapes.callback(link, offset // (placed.shape.stride or 1 << 32) % 8)
+                    shapes.callback(link, offset // (placed.shape.stride or 1 << 32))
 
     def _probe_upper_bits(self) -> None:
         """Too narrow a length shows only as the original failing on the noise above it."""

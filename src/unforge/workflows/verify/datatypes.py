@@ -164,6 +164,7 @@ def declaration(name: str, signature: Type) -> str:
 
 
 VOID = Type("void", name="void")
+UNTYPED_METHOD = Type("function", name="method")  # an entry of a vtable, whose type DWARF omits
 CHAR = Type("int", 1, "char", signed=True)
 INT = Type("int", 4, "int", signed=True)
 FLOAT = Type("float", 4, "float")

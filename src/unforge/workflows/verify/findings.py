@@ -60,7 +60,9 @@ class Investigator:
             return False
         trial = self._examiner.attempt(case, counts=False)
         found = trial.difference
-        return found is not None and trial.case is case and (slow or found.excuse is None)
+        if found is None or trial.case is not case:
+            return False
+        return slow or (found.excuse is None and not self._explained(case))
 
     def _explained(self, case: Case) -> bool:
         """Whether the difference needs an input on which the two cannot fairly be compared."""

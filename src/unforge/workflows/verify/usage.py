@@ -7,10 +7,10 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from unforge.targets.native.code.model import Call, Instruction, Listing, Procedure
+from unforge.targets.native.code.model import Instruction, Listing, Procedure
 from unforge.targets.native.program import Program
 from unforge.workflows.verify import datatypes
-from unforge.workflows.verify.abi import REGISTERS, Passing, Piece, allocator
+from unforge.workflows.verify.abi import REGISTERS, allocator
 from unforge.workflows.verify.datatypes import Type
 from unforge.workflows.verify.platforms import Platform
 
@@ -55,6 +55,11 @@ class Effect(NamedTuple):
     writes: list[Register]
     barrier: bool  # a call, or an instruction with effects that are not spelled out
     stores: bool
+
+
+class CallingCode(NamedTuple):
+    instructions: list[Instruction]  # of one block, up to and with the call
+    returns: bool
 
 
 class ResultUse(NamedTuple):
@@ -243,41 +248,44 @@ def result_made(program: Program, platform: Platform, procedure: Procedure) -> l
     return made
 
 
-def calls_to(
-    program: Program, target: int, name: str, return_address: int
-) -> list[tuple[Procedure, Call]]:
+def calls_to(program: Program, target: int, name: str, return_address: int) -> list[CallingCode]:
     """The target's calls to an outside function, or else the call that returns to this address."""
     owner = program.procedure_at(target)
-    named = [(owner, c) for c in program.listing(owner).calls if c.name == name] if owner else []
-    if named or (owner := program.procedure_at(return_address - 1)) is None:
-        return named
-    before = [c for c in program.listing(owner).calls if 0 < return_address - c.site <= 8]
-    return [(owner, before[-1])] if before else []
-
-
-def arguments_set(
-    program: Program, platform: Platform, owner: Procedure, site: int
-) -> dict[int, tuple[Type, Passing]]:
-    """The argument registers that are set for a call, by their place in the frame."""
+    own = program.listing(owner).calls if owner else []
+    calls = [call for call in own if call.name == name]
+    if not calls and (caller := program.procedure_at(return_address - 1)):
+        owner = caller
+        calls = [c for c in program.listing(caller).calls if 0 < return_address - c.site <= 8][-1:]
+    elif not calls:  # it returns to the target's caller
+        calls = [call for call in own if call.tail and call.name is None]
+    if owner is None:
+        return []
     listing = program.listing(owner)
-    unused = _unused_writes(platform, _block_of(listing, site)[0])
-    for instruction in listing.instructions:
-        if instruction.address == site:  # a register that holds the target is no argument
-            for register in _effect(platform, instruction).reads:
-                unused.pop(register.family, None)
+    by_address = {instruction.address: instruction for instruction in listing.instructions}
+    return [
+        CallingCode([*_block_of(listing, call.site)[0], by_address[call.site]], call.returns)
+        for call in calls
+    ]
+
+
+def arguments_set(platform: Platform, instructions: list[Instruction]) -> dict[int, Type]:
+    """The argument registers that are set for the call that ends these instructions, by place."""
+    unused = _unused_writes(platform, instructions[:-1])
+    for register in _effect(platform, instructions[-1]).reads:
+        unused.pop(register.family, None)  # it holds the target
     places = allocator(platform, datatypes.function(datatypes.VOID, []))
     registers = REGISTERS[platform.machine]
-    found = {}
-    for number in places.integer_order if platform.machine != "x86" else ():
+    found: dict[int, Type] = {}
+    for number in reversed(places.integer_order) if platform.machine != "x86" else ():
         named = _register(platform, registers.integers[number], "")
         if named and (written := unused.get(named.family)):
-            place, size = number * platform.word, written.size
-            found[place] = (datatypes.integer(size), Passing((Piece(place, 0, size),)))
+            found[number * platform.word] = datatypes.integer(written.size)
+        elif found and platform.system != "windows" and platform.machine != "arm":
+            found[number * platform.word] = datatypes.integer(1)  # no register is skipped
     for number in range(places.float_count):
         if written := unused.get(f"v{number}"):
             place = registers.floats_at + number * registers.float_size
-            type_ = datatypes.DOUBLE if written.size == 8 else datatypes.FLOAT
-            found[place] = (type_, Passing((Piece(place, 0, type_.size),)))
+            found[place] = datatypes.DOUBLE if written.size == 8 else datatypes.FLOAT
     return found
 
 

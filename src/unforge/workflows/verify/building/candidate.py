@@ -52,13 +52,13 @@ class Source:
     def other_ways(self) -> Iterator[tuple[int, tuple[str, ...]]]:
         """Compilers and flags that may settle what C leaves open otherwise than the first build."""
         ranks = range(len(self._names))
-        yield from ((rank, ("-O2",)) for rank in ranks)
-        if self.platform.machine == "x86":
-            yield from ((0, (level, "-mno-sse")) for level in ("-O2", "-O0"))
-        elif not self.platform.is_x86:
-            yield 0, ("-O2", "-ffp-contract=fast")
-        elif producer(self.program) is None:
+        if producer(self.program) is None:
             yield from ((rank, ("-O0",)) for rank in ranks[1:])
+        if self.platform.machine == "x86":
+            yield from ((0, (level, "-mno-sse")) for level in ("-O0", "-O2"))
+        yield from ((rank, ("-O2",)) for rank in ranks)
+        if not self.platform.is_x86:
+            yield 0, ("-O2", "-ffp-contract=fast")
 
     def signature_from(self, prototype: str) -> Type | None:
         """The type that a C prototype spells, with the program's annotated types in scope."""

@@ -5,7 +5,15 @@ from collections.abc import Iterator
 from typing import Any
 
 from unforge.targets.native.debugtypes.types import holder
-from unforge.workflows.verify.datatypes import VOID, Convention, Field, Type, integer, pointer
+from unforge.workflows.verify.datatypes import (
+    UNTYPED_METHOD,
+    VOID,
+    Convention,
+    Field,
+    Type,
+    integer,
+    pointer,
+)
 from unforge.workflows.verify.platforms import Platform
 
 type Die = Any
@@ -130,6 +138,9 @@ class TypeReader:
         if not isinstance(offset, int):  # DWARF 2 writes an expression, and so does a virtual base
             offset = offset[1] if len(offset) == 2 else 0
         name, width = attribute(die, "DW_AT_name") or "", attribute(die, "DW_AT_bit_size")
+        if name.startswith("_vptr"):
+            type_ = pointer(pointer(UNTYPED_METHOD, type_.size), type_.size)
+            type_.never_null = type_.inner.never_null = True
         if not width:
             return Field(name, offset, type_)
         first = attribute(die, "DW_AT_data_bit_offset")

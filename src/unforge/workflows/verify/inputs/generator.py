@@ -4,7 +4,7 @@ from collections import deque
 from random import Random
 from typing import NamedTuple
 
-from unforge.workflows.verify.datatypes import CHAR, DOUBLE, FLOAT, Type, integer
+from unforge.workflows.verify.datatypes import CHAR, DOUBLE, FLOAT, UNTYPED_METHOD, Type, integer
 from unforge.workflows.verify.emulation.space import OBJECT_LEAD, OBJECTS, PROMISE_BYTES
 from unforge.workflows.verify.inputs.case import ARGUMENTS, Case
 from unforge.workflows.verify.inputs.frame import Frame
@@ -15,6 +15,7 @@ _LENGTHS = (0, 1, 1, 2, 2, 3, 3, 4, 4, 5, 5, 6, 7, 8, 9, 10, 12)
 _LONG_LENGTHS = (15, 16, 17, 20, 24, 31, 32, 33, 40, 48, 63, 64, 65, 70, 100, 130)
 _ARRAY_BYTES = 640
 _MOST_ELEMENTS = 20
+_METHODS = 32
 _BULK_FROM = 12  # elements of an array inside a struct
 _SPARE_VARIANTS = 24
 _REPLY_MOODS: tuple[Mood, ...] = ("sparse", "signed", "mixed")
@@ -175,7 +176,7 @@ class _Draft:
             return 0
         if link.called:
             stride = chain[-1].stride
-            return self._shapes.callback(link, offset // stride % 8 if stride else 0)
+            return self._shapes.callback(link, offset // stride if stride else 0)
         shape = self._shapes.target_of(link)
         if shape is not chain[-1] and shape in chain and shape in self._made and chance() < 0.7:
             return self._made[shape][-1]  # back to its owner
@@ -209,6 +210,7 @@ class _Draft:
             count = (
                 min(self._length + 1, _MOST_ELEMENTS, max(1, 2048 // stride)) if shape.array else 1
             )
+            count = _METHODS if shape.element.inner is UNTYPED_METHOD else count
             size, mood = stride * count, self._style.mood
         else:
             size = max(_ARRAY_BYTES, (self._length + 2) * shape.element.size)

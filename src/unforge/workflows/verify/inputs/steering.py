@@ -7,12 +7,13 @@ from unforge.workflows.verify.emulation.outcome import Trace
 from unforge.workflows.verify.emulation.space import PROMISE_BYTES
 from unforge.workflows.verify.inputs.case import ARGUMENTS, Case
 from unforge.workflows.verify.inputs.shapes import Cell, Shapes
-from unforge.workflows.verify.inputs.values import Values
+from unforge.workflows.verify.inputs.values import MOODS, Values
 
 type _Numbers = list[tuple[Cell, int]]
 
 _ROUNDS_A_SITE = 3
 _SITES_A_RUN = 24
+_STRETCHES = 12
 
 
 class Steering:
@@ -106,13 +107,26 @@ class Steering:
         drawn = self._values.random.sample(options, min(len(options), 2 - bool(near)))
         return list(dict.fromkeys([self._values.pick(near), *drawn] if near else drawn))
 
+    def stretched(self, case: Case, cells: list[Cell]) -> list[Case]:
+        """A path is first found with small numbers. These try it with extreme ones."""
+        values, numbers = self._values, [cell for cell in cells if not cell.link]
+        made = []
+        for _ in range(_STRETCHES if numbers else 0):
+            stretched, mood = case, values.pick(MOODS[3:])
+            count = values.random.randint(1, min(len(numbers), 4))
+            for cell in values.random.sample(numbers, count):
+                value = values.scalar(cell.type, mood, 8)
+                stretched = stretched.patched(cell.block, cell.offset, value)
+            made.append(stretched)
+        return made
+
     def varied(self, case: Case, cells: list[Cell], spares: list[bytes], declared: int) -> Case:
         """`cells` are in order of use: the early ones led here, and the late ones lead on."""
         values = self._values
         chance = values.random.random
         draw = chance()
         if len(cells) > 4 and draw < 0.25:
-            mood = values.pick(("tame", "sparse", "signed"))
+            mood = values.pick(MOODS[:3])
             for cell in cells[int(chance() * len(cells)) :][:32]:
                 if not cell.link and chance() < 0.6:
                     case = case.patched(cell.block, cell.offset, values.scalar(cell.type, mood, 8))

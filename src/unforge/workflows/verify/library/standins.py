@@ -1,16 +1,21 @@
 """A function neither run nor modelled: its calls are recorded, and its replies are input."""
 
+import re
 import zlib
 from typing import TYPE_CHECKING
 
+from unforge.targets.native.code.model import Instruction
 from unforge.workflows.verify import datatypes
-from unforge.workflows.verify.abi import CallPlan, Passing
-from unforge.workflows.verify.datatypes import Type
+from unforge.workflows.verify.abi import RESULT_FLOATS, CallPlan, Passing, Piece
+from unforge.workflows.verify.datatypes import UNTYPED_METHOD, Type
 from unforge.workflows.verify.emulation.machine import Ended
 from unforge.workflows.verify.emulation.outcome import Argument, Event
 from unforge.workflows.verify.emulation.space import Fault
+from unforge.workflows.verify.emulation.trust import decoder
 from unforge.workflows.verify.inputs.case import REPLIES_EACH, replies_at
+from unforge.workflows.verify.library.call import Call
 from unforge.workflows.verify.library.models import BUFFER
+from unforge.workflows.verify.library.printing import format_text
 from unforge.workflows.verify.library.prototypes import EXITS
 from unforge.workflows.verify.usage import arguments_set, calls_to
 
@@ -18,6 +23,7 @@ if TYPE_CHECKING:
     from unforge.workflows.verify.emulation.machine import Machine
 
 _SNAPSHOTS = 6  # calls at which memory is compared too, so that a store cannot cross them
+_LONGEST_FUNCTION = 1 << 16
 _LONGEST_CONTENT = 4096
 
 
@@ -27,7 +33,7 @@ class StandIn:
     ) -> None:
         space, platform = machine.space, machine.platform
         word = datatypes.integer(platform.word)
-        self.name, self.declared = name, signature is not None
+        self.name = name
         self._signature = signature or datatypes.function(word, [])
         self.reply_type = self._signature.inner if self._signature.inner.size else word
         self._plan = CallPlan(platform, self._signature)
@@ -39,22 +45,74 @@ class StandIn:
             zip((p.type for p in self._signature.fields), self._plan.arguments, strict=True)
         )
         self.ends = name in EXITS
-        self.unsure = False  # whether it may take arguments that are not compared
+        self._untyped = signature is None or signature is UNTYPED_METHOD
+        self.unsure = not certain and (self._untyped or self._signature.variadic)
+        self._named = len(self._arguments)
+        self._taken = {
+            piece.place
+            for passing in (*self._plan.arguments, self._plan.result_pointer or Passing(()))
+            for piece in passing.pieces
+        }
+        # With no parameters to go by, the candidate's own call is read as well.
+        self._unread = self.unsure and not self._signature.fields
+        self._shown: dict[int, Type] = {}
+        if signature is UNTYPED_METHOD:
+            self._show({self._first_place(machine): word})
         if certain:
             return
         # The candidate's declaration could omit an argument, so the original's calls count too.
-        linked = (machine.return_address() & ~(platform.machine == "arm")) - space.slide
-        calls = calls_to(space.program, space.target, name, linked)
-        self.ends = any(not call.returns for _, call in calls)
-        taken = {piece.place for passing in self._plan.arguments for piece in passing.pieces}
-        taken |= {piece.place for piece in (self._plan.result_pointer or Passing(())).pieces}
-        shown = [arguments_set(space.program, platform, owner, call.site) for owner, call in calls]
-        for place in sorted(set.intersection(*map(set, shown)) - taken if shown else ()):
-            self._arguments.append(min((found[place] for found in shown), key=lambda a: a[0].size))
-        self.unsure = signature is None or signature.variadic
+        calls = calls_to(space.program, space.target, name, _caller(machine) - space.slide)
+        self.ends = any(not call.returns for call in calls)
+        shown = [arguments_set(platform, call.instructions) for call in calls]
+        common = set.intersection(*map(set, shown)) if shown else set()
+        self._show({at: min((s[at] for s in shown), key=lambda t: t.size) for at in common})
+
+    def _first_place(self, machine: "Machine") -> int:
+        platform = machine.platform
+        signature = datatypes.function(datatypes.VOID, [datatypes.integer(platform.word)])
+        if (platform.machine, platform.system) == ("x86", "windows"):
+            signature.convention = "thiscall"
+        return CallPlan(platform, signature).arguments[0].pieces[0].place
+
+    def _show(self, found: dict[int, Type]) -> bool:
+        """Compare these registers too. True if that is more than was compared."""
+        wider = {
+            at: type_
+            for at, type_ in found.items()
+            if at not in self._taken
+            and (at not in self._shown or self._shown[at].size == 1 < type_.size)
+        }
+        self._shown |= wider
+        self._arguments[self._named :] = [
+            (type_, Passing((Piece(at, 0, type_.size),)))
+            for at, type_ in sorted(self._shown.items())
+        ]
+        return bool(wider)
+
+    def _read_own_call(self, machine: "Machine") -> None:
+        end = _caller(machine)
+        start = max((at for at in machine.side.functions if at < end), default=end)
+        if not 0 < end - start < _LONGEST_FUNCTION:
+            return
+        self._unread = False
+        decoded = decoder(machine.platform.machine).disasm_lite(
+            machine.space.read(start, end - start), start
+        )
+        code = [Instruction(*row) for row in decoded]
+        jumps = [
+            n
+            for n, i in enumerate(code[:-1])
+            if re.fullmatch(r"j.*|b(\.?[a-z]{2})?|[ct]bn?z", i.mnemonic)
+        ]
+        if code and self._show(
+            arguments_set(machine.platform, code[jumps[-1] + 1 if jumps else 0 :])
+        ):
+            raise Ended("wants", self.name)  # the original's call was recorded without them
 
     def serve(self, machine: "Machine") -> None:
         stage, outcome = machine.stage, machine.outcome
+        if self._unread:
+            self._read_own_call(machine)
         incoming = machine.incoming()
         values = [
             machine.fetch(passing, type_.size, incoming) for type_, passing in self._arguments
@@ -84,13 +142,14 @@ class StandIn:
             if argument.content is not None and not argument.type.read_only:
                 _fill_in(machine, argument, zlib.crc32(replies, count * 16 + number))
         reply = replies[offset : offset + size].ljust(size, b"\0")
+        if self._untyped:  # its result may be a float, of either size
+            small = self.reply_type.decode(reply) % 16
+            real = datatypes.FLOAT.encode(small) + datatypes.DOUBLE.encode(small)[4:]
+            machine.cpu.float_results.write(bytes(RESULT_FLOATS) + real * 8)
         machine.answer(self._reply_plan, self.reply_type, reply, incoming)
 
     def _formatted(self, machine: "Machine", named: list[Argument]) -> list[Argument]:
         """The unnamed arguments, where a constant template in the manner of printf lists them."""
-        from unforge.workflows.verify.library.call import Call
-        from unforge.workflows.verify.library.printing import format_text
-
         count = len(self._signature.fields)
         if not count or named[count - 1].type.inner.size != 1:
             return []
@@ -103,6 +162,10 @@ class StandIn:
         except Fault:
             return []
         return [Argument(Type("array", len(text), target=datatypes.CHAR), text)]
+
+
+def _caller(machine: "Machine") -> int:
+    return machine.return_address() & ~(machine.platform.machine == "arm")
 
 
 def _local_content(machine: "Machine", type_: Type, value: bytes, following: bytes) -> bytes | None:
