@@ -28,8 +28,12 @@ def search(
     best: tuple[int, Recovery] | None = None
     attempts: list[Attempt] = []
     checked: Verification | None = None
+
+    def suspect() -> Part:
+        return _suspect(checked)
+
     try:
-        for candidate in candidates(program, procedure, lambda: _suspect(checked)):
+        for candidate in candidates(program, procedure, suspect):
             report_progress(f"Verifying candidate {len(attempts) + 1} of {procedure.name}")
             unchecked = _recovery(procedure, candidate, None)
             so_far = msgspec.structs.replace(best[1] if best else unchecked, attempts=attempts)
