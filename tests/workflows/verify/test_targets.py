@@ -2,10 +2,11 @@
 # ruff: noqa: E501 (each C function stays on one line)
 
 import json
+from functools import partial
 
 import pytest
 
-from tests.fixtures.build import TARGETS, shared_sample
+from tests.fixtures.build import TARGETS, build, shared_sample
 
 SLOW = pytest.mark.slow
 
@@ -97,3 +98,33 @@ def test_a_method_and_its_virtual_call(verify, target):
     wrong = METHODS.replace("step(by) :", "step(by + 1) :")
     result = verify(METHODS, "Tally::add", wrong, target=target, language="c++")
     assert result["verdict"] == "differs"
+
+
+@pytest.mark.parametrize("target", ["pe-x86", "pe-x86_64", "elf-arm", "macho-aarch64"])
+def test_a_method_on_other_targets(verify, target):
+    original = "struct Box { int w; float h; float area(int k) const; };\n"
+    original += "float Box::area(int k) const { return w > k ? h : -h; }"
+    flags = (
+        "-O2",
+        "-nostdlib",
+        "-fno-exceptions",
+        *["-Wl,--entry=_ZNK3Box4areaEi"] * ("pe" in target),
+    )
+    check = partial(verify, original, "Box::area", target=target, flags=flags, language="c++")
+    result = check(f"#include <cstdint>\n{original}")
+    assert result["verdict"] == "agrees", (result["reason"], result["diagnostics"])
+    assert check(original.replace("w > k", "w >= k"))["verdict"] == "differs"
+
+
+@pytest.mark.parametrize(
+    "flags", [("-static",), ("-no-pie", "-fstack-protector-all", "-D_FORTIFY_SOURCE=2")]
+)
+def test_executables_with_their_own_libc_or_hardening(warm, flags):
+    path = build(PASSING + "int main() { return 0; }", "gcc", "-O2", *flags, "-lm")
+    for name in ("labelled", "sorted"):
+        evidence = warm.call(
+            "verify_function", path=path, procedure=name, source=PASSING, trials=60
+        )
+        assert evidence.normalized_result["verdict"] == "agrees", evidence.normalized_result[
+            "reason"
+        ]

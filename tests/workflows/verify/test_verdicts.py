@@ -232,3 +232,11 @@ def test_an_unchecked_index_into_a_table_is_no_false_alarm(verify, flags, verdic
     assert (
         verify(original, "f", flags=flags, preconditions=["i >= 0 && i < 4"])["verdict"] == "agrees"
     )
+
+
+def test_a_table_of_functions_is_under_test_too(verify):
+    original = "static int a(int x) { return x ^ 1; } static int b(int x) { return x ^ 2; }"
+    original += "static int (*const t[])(int) = {a, b}; int f(int i, int x) { return t[i & 1](x); }"
+    assert verify(original, "f")["verdict"] == "agrees"
+    for before, after in (("{a, b}", "{b, a}"), ("x ^ 2", "x ^ 3")):
+        assert verify(original, "f", original.replace(before, after))["verdict"] == "differs"

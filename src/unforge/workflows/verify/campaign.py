@@ -79,6 +79,8 @@ class Campaign:
         trials = self._options.trials
         if self.examiner.doubts and self._work > 2 * trials:
             return True
+        if self._attempts / 2 < self.valid < FEWEST_VALID:
+            return False  # its trials are costly, not failing
         if self._unreached or self.valid < min(trials, FEWEST_VALID):
             stalled = self._work - self._last_progress > _EFFORT * trials * 1.5
             return self._work > _EFFORT_IF_UNREACHED * trials * (1 if stalled else 2) or (

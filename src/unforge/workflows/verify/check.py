@@ -127,9 +127,8 @@ def conclude(campaign: Campaign) -> Verification:
     doubt = None if counterexample else _doubt(campaign)
     tested = f"{campaign.valid} trials, which ran {blocks.run} of {blocks.total} blocks"
     if counterexample:
-        reason = (
-            f"They differ {counterexample}." if counterexample.arguments else f"{counterexample}."
-        )
+        given = counterexample.arguments or counterexample.state
+        reason = f"They differ {'' if given else 'in '}{counterexample}."
     else:
         reason = doubt.reason if doubt else f"No difference in {tested}."
     names = bench.shapes.callback_names

@@ -165,8 +165,9 @@ class _Linker:
         if program.memory.is_constant(address):
             # The candidate's constants are under test, unless they are the original's to the byte.
             same_size = self._names.size_of(symbol.name, address) == symbol.size
-            plain = not section.writable and not self._built.relocations(symbol.section)
-            alike = same_size and plain and self._starts_alike(symbol, section, address)
+            alike = (
+                same_size and not section.writable and self._starts_alike(symbol, section, address)
+            )
             return address + self._space.slide if alike else None
         if section.data is not None and not self._starts_alike(symbol, section, address):
             self._linked.changed_initially.append(symbol.name)
@@ -174,18 +175,30 @@ class _Linker:
 
     def _starts_alike(self, symbol: ObjectSymbol, section: ObjectSection, address: int) -> bool:
         ours = bytearray((section.data or b"")[symbol.value :][: symbol.size])
-        theirs = bytearray(self._space.program.read(address, symbol.size))
-        word = self._space.word
+        theirs, word = self._space.program.read(address, symbol.size), self._space.word
         for offset, _, target, addend in self._built.relocations(symbol.section):
-            held = self._built.section(target.section) if target.section else None
-            if held and held.strings and held.data:
-                start = int.from_bytes(ours[offset : offset + word], "little") + (addend or 0)
-                text = held.data[target.value + start :].partition(b"\0")[0] + b"\0"
-                pointer = int.from_bytes(theirs[offset : offset + word], "little")
-                if self._space.program.read(pointer, len(text)) != text:
-                    return False
-            ours[offset : offset + word] = theirs[offset : offset + word]
+            place = slice(offset, offset + word)
+            into = int.from_bytes(ours[place], "little") + (addend or 0)
+            alike = self._points_alike(target, into, int.from_bytes(theirs[place], "little"))
+            # What cannot be told is given the benefit of the doubt only in a variable.
+            if alike is False or (alike is None and not section.writable):
+                return False
+            ours[place] = theirs[place]
         return ours == theirs
+
+    def _points_alike(self, target: ObjectSymbol, offset: int, pointer: int) -> bool | None:
+        program, offset = self._space.program, target.value + offset
+        if not target.section:
+            known = self._names.address(target.name)
+            return None if known is None else known + offset == pointer
+        held, section = (
+            self._built.defined_in.get(target.section),
+            self._built.section(target.section),
+        )
+        if not held or section.strings:
+            text = (section.data or b"")[offset:].partition(b"\0")[0] + b"\0"
+            return program.read(pointer, len(text)) == text
+        return None  # the candidate's own code or data, which must stay under test
 
     def _lay_out(self, access: int) -> Region:
         offsets, size = {}, 0

@@ -88,6 +88,7 @@ class Space:
         size = THREAD_BYTES + _IMPORTED_DATA_BYTES * len(self._variables)
         self.imports = self.place("imports", size, READ | WRITE)
         self.thread = self.imports.start + THREAD_BYTES // 2
+        self.errno = self.thread + 0x400
         for n, name in enumerate(self._variables):
             self._variables[name] = self.imports.start + THREAD_BYTES + n * _IMPORTED_DATA_BYTES
         self.provided: dict[str, int] = {}  # variables of libc that a model fills in

@@ -114,6 +114,8 @@ class Learner:
                 return at, own_name, type_, extent
         if address < start + max(size, 1):
             return start, name, None, size
+        if 0 <= address - space.errno < 4:
+            return space.errno, "errno", datatypes.INT, 4
         if imported := space.variable_at(address):
             return imported[1], imported[0], None, 0
         if space.region_at(address) is space.imports:

@@ -10,8 +10,6 @@ from unforge.workflows.verify.emulation.space import HEAP_BYTES, Fault
 if TYPE_CHECKING:
     from unforge.workflows.verify.emulation.machine import Machine
 
-_ERRNO_OFFSET = 0x400  # from the thread pointer
-
 
 class Call:
     def __init__(self, machine: "Machine", name: str, plan: CallPlan) -> None:
@@ -22,7 +20,7 @@ class Call:
 
     @property
     def errno_at(self) -> int:
-        return self.space.thread + _ERRNO_OFFSET
+        return self.space.errno
 
     def unnamed(self, type_: Type) -> float:
         """The next of the arguments that `...` stands for."""
