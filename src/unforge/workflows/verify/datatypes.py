@@ -88,7 +88,11 @@ class Type:
         return (mask & ((1 << 8 * self.size) - 1)).to_bytes(self.size, "little")
 
     def leaf_at(self, offset: int) -> Field | None:
-        return next((f for f in self.leaves if 0 <= offset - f.offset < f.type.size), None)
+        return self._leaves_by_byte.get(offset)
+
+    @cached_property
+    def _leaves_by_byte(self) -> dict[int, Field]:
+        return {f.offset + n: f for f in reversed(self.leaves) for n in range(f.type.size)}
 
     def decode(self, data: bytes) -> int | float:
         if self.kind != "float":

@@ -80,7 +80,11 @@ class Generator:
             elif type_.kind == "array" and (
                 inner.is_aggregate or type_.size < _BULK_FROM * inner.size
             ):
-                parts = [(at, inner) for at in range(0, type_.size, inner.size or 1)][:64]
+                parts = [(at, inner) for at in range(0, type_.size, inner.size or 1)]
+                kinds = {(f.type.kind, f.type.size, f.bits) for f in inner.leaves}
+                if len(parts) > _BULK_FROM and len(kinds) == 1 and not inner.leaves[0].bits:
+                    parts = [(0, Type("array", type_.size, target=inner.leaves[0].type))]
+                parts = parts[:64]
             else:
                 number = (inner if type_.kind == "array" else type_).kind != "pointer"
                 return [(0, type_)] if number and type_.size else []
