@@ -1,6 +1,6 @@
 """The wait for a first function, and how often decompiling works.
 
-python -m benchmarks.first_function [cold] [sample] [branchy] [large] [--seed N] [--count N]
+python -m benchmarks.first_function [cold] [sample] [branchy] [--seed N] [--count N]
 """
 
 import argparse
@@ -15,6 +15,7 @@ from pathlib import Path
 
 from benchmarks.branchy import build_branchy
 from benchmarks.measure import UNFORGE, empty_home, measure, print_machine_scale
+from tests.fixtures.build import system_library
 from unforge import Session
 
 STOCK_ANGR = """
@@ -25,13 +26,7 @@ cfg = project.analyses.CFGFast(normalize=True)
 function = cfg.functions[project.loader.find_symbol(sys.argv[2]).rebased_addr]
 print(project.analyses.Decompiler(function, cfg=cfg.model).codegen.text)
 """
-STOCK_LOADER = "import angr, sys; angr.Project(sys.argv[1], auto_load_libs=False)"
 PROTECTOR = "__stack_chk_fail"
-
-
-def installed(pattern: str) -> Path | None:
-    found = sorted(Path("/usr/lib").glob(f"*-linux-gnu/{pattern}"))
-    return max((path.resolve() for path in found), key=lambda p: p.stat().st_size, default=None)
 
 
 def cold(library: Path) -> None:
@@ -83,30 +78,17 @@ def branchy() -> None:
     print(f"  pseudocode: {result['availability']['pseudocode']}")
 
 
-def large() -> None:
-    library = installed("libLLVM*.so*")
-    if library is None:
-        print("libLLVM is not installed")
-        return
-    with empty_home() as home:
-        first = measure([UNFORGE, "decompile", library, "LLVMPrintModuleToString"], home)
-    loader = measure([sys.executable, "-c", STOCK_LOADER, library])
-    print(f"{library.name}, first function: {first} (target 1,000 MB); angr's loader: {loader}")
-    print(f"  {loader.seconds / first.seconds:.1f} times faster (target 3)")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["cold", "sample", "branchy", "large"])
+    parser.add_argument("parts", nargs="*", default=["cold", "sample", "branchy"])
     parser.add_argument("--seed", type=int, default=2026)
     parser.add_argument("--count", type=int, default=200)
     options = parser.parse_args()
-    library = installed("libsqlite3.so.0") or sys.exit("libsqlite3 is not installed")
+    library = system_library("libsqlite3.so.0")
     parts = {
         "cold": lambda: cold(library),
         "sample": lambda: sample(library, options.seed, options.count),
         "branchy": branchy,
-        "large": large,
     }
     print_machine_scale()
     for part in options.parts:
