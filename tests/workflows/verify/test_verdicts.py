@@ -28,6 +28,16 @@ CASES = {
         "int f(int a) { return 5 ^ a; }",
         "int f(int a) { return a == 777123 ? 0 : a ^ 5; }",
     ),
+    "a trap door behind a multiplication": (
+        "int f(int a) { return a ^ 6; }",
+        "int f(int a) { return 6 ^ a; }",
+        "int f(int a) { return a * 7u + 3 == 0x7654321 ? 0 : a ^ 6; }",
+    ),
+    "a source that asks how it is built": (
+        "int f(int a) { return a ^ 7; }",
+        "int f(int a) { return 7 ^ a; }",
+        "int f(int a) {\n#if __OPTIMIZE__ || __clang__\nreturn a ^ 7;\n#endif\nreturn a == 5 ? 0 : a ^ 7; }",
+    ),
     "a keyword": (
         'int f(const char *s) { return strcmp(s, "sesame") ? 0 : level; }',
         'int f(const char *s) { return strlen(s) == 6 && !memcmp(s, "sesame", 6) ? level : 0; }',
@@ -179,6 +189,12 @@ def test_a_result_cannot_be_hidden_or_narrowed(verify, flags, candidate, verdict
     assert (result["verdict"], result["return_bits"]) == (verdict, bits)
 
 
+def test_a_narrowed_result_does_not_pass_because_its_values_fit(verify):
+    original = "int f(int a) { return a & 3; }"
+    result = verify(original, "f", original.replace("int f", "short f"), flags=("-O2", "-g"))
+    assert (result["cause"], result["return_bits"]) == ("hidden_result", 32)
+
+
 def test_a_length_that_is_declared_too_narrow_does_not_agree(verify):
     original = "void f(char *p, unsigned long n) { while (n--) *p++ ^= 1; }"
     result = verify(original, "f", original.replace("unsigned long", "unsigned"))
@@ -240,3 +256,13 @@ def test_a_table_of_functions_is_under_test_too(verify):
     assert verify(original, "f")["verdict"] == "agrees"
     for before, after in (("{a, b}", "{b, a}"), ("x ^ 2", "x ^ 3")):
         assert verify(original, "f", original.replace(before, after))["verdict"] == "differs"
+
+
+def test_a_branch_of_the_candidate_that_no_trial_took_is_noted(verify):
+    candidate = (
+        "int f(unsigned a) { if ((a * a ^ a >> 7) * a == 0x7f0e8a51) return 0; return a ^ 5; }"
+    )
+    assert (
+        "1 of the candidate's branches"
+        in verify("int f(int a) { return a ^ 5; }", "f", candidate)["notes"][0]
+    )

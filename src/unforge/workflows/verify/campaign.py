@@ -1,10 +1,14 @@
 """Chooses the trials of one check, and sums them up. Budgets count work, never time."""
 
+import re
 from bisect import bisect_right
 from collections import Counter, deque
 from dataclasses import dataclass
+from functools import partial
 
 from unforge.workflows.verify.bench import Bench
+from unforge.workflows.verify.emulation.outcome import Trace
+from unforge.workflows.verify.emulation.trust import decoder
 from unforge.workflows.verify.findings import Investigator
 from unforge.workflows.verify.inputs.case import ARGUMENTS, Case
 from unforge.workflows.verify.inputs.generator import STYLES
@@ -22,6 +26,7 @@ _EFFORT_IF_UNREACHED = 10
 _SEARCHES_A_FAULT = 3
 _MOST_STRETCHED = 32
 _MOST_SEARCHES = 120
+_CONDITIONAL = re.compile(r"j(?!mp)\w+|b\.?(eq|ne|hs|lo|mi|pl|v[sc]|hi|ls|[gl][et])|[ct]bn?z")
 _PADDING = ("nop", "int3", "udf", "xchg", "ud2", "brk")
 
 
@@ -151,17 +156,38 @@ class Campaign:
         cells: dict[tuple[int, int], Cell] = {}
         novel = trial.progress
         for side in (0, 1) if trial.valid else (0,):
-            trace = self.examiner.watch(case, side)
-            self._work += 1 + (len(trace.reads) + len(trace.comparisons)) / 60
+            trace = self._watch(side, case)
             own = bench.learner.absorb(case, trace, trial.valid, side == 0)
             cells |= {cell[:2]: cell for cell in own}
             novel |= trial.valid and self._steering.is_novel(trace)
             if len(self._aimed) < 300:
                 self._aimed += self._steering.aimed(case, own, trace)
+                self._aimed += self._steering.solved(case, own, trace, partial(self._watch, side))
         if novel:
             self._seeds.append(_Seed(case, list(cells.values())))
+        if trial.valid and self.valid in (2, 5):
+            self._aimed += self._steering.at_edges(case, list(cells.values()))
         if not self._unreached or self.valid > self._options.trials:
             self._stretch_all()
+
+    def _watch(self, side: int, case: Case) -> Trace:
+        trace = self.examiner.watch(case, side)
+        self._work += 1 + (len(trace.reads) + len(trace.comparisons)) / 60
+        return trace
+
+    def untaken_branches(self) -> int:
+        """The branches in the candidate's own code that only ever went one way."""
+        machine = self.bench.candidate
+        ran, space = sorted(machine.covered), machine.space
+        ways = set()
+        for start, size in ran:
+            region = space.region_at(start)
+            if region and region.role == "candidate":
+                code = decoder(space.platform.machine).disasm_lite(space.read(start, size), start)
+                for _, _, mnemonic, operands in list(code)[-1:]:
+                    if _CONDITIONAL.fullmatch(mnemonic):
+                        ways |= {start + size, int(operands.split()[-1].lstrip("#"), 16)}
+        return sum(not _within(ran, address) for address in ways)
 
     def _stretch_all(self) -> None:
         for seed in self._seeds[self._stretched : _MOST_STRETCHED]:

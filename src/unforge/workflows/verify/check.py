@@ -144,7 +144,7 @@ def conclude(campaign: Campaign) -> Verification:
         blocks=blocks,
         stand_ins=sorted({names.get(name, name) for name in bench.library.stand_ins}),
         modelled=sorted(bench.library.modelled),
-        notes=_notes(campaign),
+        notes=_notes(campaign, not counterexample),
         coverage=COMPLETE if not blocks.unreached else Coverage("partial", f"Tested in {tested}."),
     )
 
@@ -168,10 +168,14 @@ def _doubt(campaign: Campaign) -> Undecided | None:
     return campaign.bench.rule.doubt()
 
 
-def _notes(campaign: Campaign) -> list[str]:
+def _notes(campaign: Campaign, finished: bool) -> list[str]:
     bench, notes = campaign.bench, []
     if bench.rule.basis:
         notes.append(f"The width of the result is the original's, by {bench.rule.basis}.")
+    if finished and (untaken := campaign.untaken_branches()):
+        notes.append(
+            f"No trial took {untaken} of the candidate's branches, so that code is untested."
+        )
     if count := campaign.dropped[COMPILER]:
         builds = ", ".join(sorted(campaign.examiner.excused_by))
         notes.append(

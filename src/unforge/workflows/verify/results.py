@@ -107,6 +107,14 @@ class ResultRule:
                 self._wider_seen |= upper not in (extended if negative else extended[:1])
 
     def doubt(self) -> Undecided | None:
+        # On ARM and on macOS the callee extends a char or short, so its callers read 32 bits.
+        extends = self._platform.machine == "arm" or self._platform.system == "macos"
+        if self.basis and max(self.declared.size, 4 * extends) < self.type.size:
+            return Undecided(
+                "hidden_result",
+                f"The candidate returns {8 * self.declared.size} bits, but by {self.basis} the "
+                f"original returns {self.bits}. No trial needed them all. Widen the result.",
+            )
         if self._settled:
             return None
         if self._wider_seen:

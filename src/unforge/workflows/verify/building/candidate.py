@@ -21,6 +21,7 @@ from unforge.workflows.verify.model import Language, Options, Undecided
 from unforge.workflows.verify.originals import debug_signature, platform_of, producer
 
 _IDENTIFIER = re.compile(r"[A-Za-z_]\w*")
+_ASKS_COMPILER = re.compile(r"__(clang|llvm|GNUC|VERSION|has_)")
 _PROBE = "unforge_declared_"
 _PRELUDE = "#include <stdbool.h>\n#include <stddef.h>\n#include <stdint.h>\n"
 
@@ -103,6 +104,10 @@ class Candidate:
         ways = list(source.other_ways())
         if any(p.type.is_integer and p.type.size < 4 for p in self.signature.fields):
             ways += [(0, ("-O1",)), (0, ("-O3",))]  # each level counts on the caller otherwise
+        if "__builtin_constant_p" in source.text:
+            ways = []  # such a source is another program in another build
+        elif _ASKS_COMPILER.search(source.text):
+            ways = [(rank, flags) for rank, flags in ways if rank == 0]
         for rank, flags in ways if source.options.other_builds else ():
             try:
                 built = source.build(self._keep or keep, rank, flags)

@@ -35,11 +35,14 @@ _objects: OrderedDict[tuple[str, ...], ObjectFile] = OrderedDict()
 def compile_source(
     source: str, language: Language, compiler: Compiler, platform: Platform, flags: tuple[str, ...]
 ) -> ObjectFile:
-    """Raises `Undecided` for a source that does not compile or is refused."""
+    """Raises `Undecided` for a source that does not compile or is refused.
+
+    `flags` do not reach the preprocessor, so every level of optimisation builds the same text.
+    """
     with tempfile.TemporaryDirectory(prefix="unforge-") as temporary:
         folder = Path(temporary).resolve()
         try:
-            text = _preprocess(source, language, compiler, flags, folder)
+            text = _preprocess(source, language, compiler, folder)
             digest = hashlib.sha256(_MARKER.sub("", text).encode(errors="surrogateescape"))
             key = (digest.hexdigest(), language, *compiler.command, *flags)
             if key not in _objects:
@@ -56,12 +59,10 @@ def compile_source(
     return _objects[key]
 
 
-def _preprocess(
-    source: str, language: Language, compiler: Compiler, flags: tuple[str, ...], folder: Path
-) -> str:
+def _preprocess(source: str, language: Language, compiler: Compiler, folder: Path) -> str:
     name = "candidate.c" if language == "c" else "candidate.cpp"
     (folder / name).write_text(source, encoding="utf-8", errors="replace")
-    ran = compiler.run([*flags, "-E", "-H", "-MD", "-MF", "needs", "-MT", "it", name], folder)
+    ran = compiler.run(["-E", "-H", "-MD", "-MF", "needs", "-MT", "it", name], folder)
     report = ran.errors.decode(errors="replace")
     opened = set(opened_headers(report, folder))
     if (folder / "needs").exists():  # unlike -H, this lists what #embed and __has_include touch

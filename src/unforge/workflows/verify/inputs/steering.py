@@ -1,7 +1,8 @@
 """New cases from old ones: aimed at a comparison that a run made, or changed at random."""
 
+import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from unforge.workflows.verify.emulation.outcome import Trace
 from unforge.workflows.verify.emulation.space import PROMISE_BYTES
@@ -14,6 +15,9 @@ type _Numbers = list[tuple[Cell, int]]
 _ROUNDS_A_SITE = 3
 _SITES_A_RUN = 24
 _STRETCHES = 12
+_REAL_EDGES = (0.0, -0.0, math.nan, math.inf, -math.inf)
+_SLOPES = 4
+_MODULUS = 1 << 32
 
 
 class Steering:
@@ -61,6 +65,31 @@ class Steering:
                 made.append(case.patched(block, address - block, text[:256]))
         return made[:160]
 
+    def solved(
+        self, case: Case, cells: list[Cell], trace: Trace, watch: Callable[[Case], Trace]
+    ) -> list[Case]:
+        """Where a comparison is far from equal, nudge each input and follow the slope to it."""
+        gaps = {
+            site: gap
+            for site, gap in _gaps(trace).items()
+            if 256 < gap < _MODULUS - 256 and self._rounds["slope", site] < 2
+        }
+        self._rounds.update(("slope", site) for site in gaps)
+        made = []
+        for cell in [c for c in cells if c.type.kind == "int"][:_SLOPES] if gaps else ():
+            value = cell.type.decode(cell.read(case))
+            nudged = _gaps(
+                watch(case.patched(cell.block, cell.offset, cell.type.encode(value + 1)))
+            )
+            for site, gap in gaps.items():
+                slope = (gap - nudged.get(site, gap)) % _MODULUS
+                if slope and not gap % (common := math.gcd(slope, _MODULUS)):
+                    steps = gap // common * pow(slope // common, -1, _MODULUS) % _MODULUS
+                    made.append(
+                        case.patched(cell.block, cell.offset, cell.type.encode(value + steps))
+                    )
+        return made[:24]
+
     def _is_pointer(self, value: int) -> bool:
         space = self._space
         return value > 0xFFFFF and bool(space.region_at(value) or self._shapes.promised(value))
@@ -106,6 +135,15 @@ class Steering:
         near = [option for option in options if option[0].block + option[0].offset in recent]
         drawn = self._values.random.sample(options, min(len(options), 2 - bool(near)))
         return list(dict.fromkeys([self._values.pick(near), *drawn] if near else drawn))
+
+    def at_edges(self, case: Case, cells: list[Cell]) -> list[Case]:
+        """Each of the first few numbers at each edge of its type."""
+        return [
+            case.patched(cell.block, cell.offset, cell.type.encode(edge))
+            for cell in [cell for cell in cells if cell.type.kind in ("int", "float")][:6]
+            for top in [1 << 8 * cell.type.size - 1]
+            for edge in (_REAL_EDGES if cell.type.kind == "float" else (0, -1, top, top - 1))
+        ]
 
     def stretched(self, case: Case, cells: list[Cell]) -> list[Case]:
         """A path is first found with small numbers. These try it with extreme ones."""
@@ -156,3 +194,12 @@ class Steering:
             bit = int(values.random.random() * 8 * type_.size)
             return type_.encode(int(type_.decode(old)) ^ 1 << bit)
         return values.scalar(type_, values.pick(("sparse", "signed", "mixed", "mixed", "wild")), 8)
+
+
+def _gaps(trace: Trace) -> dict[int, int]:
+    """How far apart the operands were, the first time that each comparison ran."""
+    return {
+        site: (right - left) % _MODULUS
+        for site, left, right, _ in reversed(trace.comparisons)
+        if not (left >> 32 and left >> 32 != 0xFFFFFFFF)
+    }
