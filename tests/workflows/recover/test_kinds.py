@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks.recovery_oracle import cases, judge, library
-from tests.fixtures.build import require
+from tests.fixtures.build import build, require
 from tests.fixtures.recovery import first, load
 
 CASES = cases(Path(__file__).with_name("kinds"))
@@ -32,6 +32,13 @@ def test_gcc_builds_pass_their_tests(recover, case, level):
 def test_clang_builds_pass_when_rebuilt_with_optimisation(recover, case):
     source = recover(case, 2, "clang")
     assert judge(case, f'#pragma GCC optimize("O2")\n{source}') == ("pass", ""), source
+
+
+@pytest.mark.parametrize("extension", ["-msse4.2", "-mavx2"])
+@pytest.mark.parametrize("case", [c for c in CASES if "vector" in c.name], ids=lambda c: c.name)
+def test_later_vector_extensions(home, case, extension):
+    path = build(case.file, "gcc", "-O3", extension, "-shared", "-fPIC", "-lm")
+    assert judge(case, first(load(path, home), case.name).source) == ("pass", "")
 
 
 def test_clang_compiles_every_file_without_a_warning(recover, tmp_path):

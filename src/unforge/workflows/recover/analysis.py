@@ -20,7 +20,7 @@ from unforge.workflows.recover.ir.types import (
     unsupported,
 )
 from unforge.workflows.recover.ir.values import undefined, walk
-from unforge.workflows.recover.lifting.arguments import most_arguments
+from unforge.workflows.recover.lifting.arguments import fixed_arguments, most_arguments
 from unforge.workflows.recover.lifting.code import Code, Step
 from unforge.workflows.recover.lifting.library import library_signature, standard_name
 from unforge.workflows.recover.lifting.lifter import Known, Lifter
@@ -119,7 +119,7 @@ def analyse(program: Program, procedure: Procedure, reading: Reading, depth: int
         cut_result(function, machine, returned)
     else:
         narrow_result(function, lifter.result, reading.cautious)
-    if lifter.guessed and not declared and not reading.cautious:
+    if lifter.guessed and not (declared or reading.cautious or fixed_arguments(code)):
         _drop_unsupplied(function, code)
     for _ in range(_MOST_NARROWING_ROUNDS):
         changed = narrow(function)
@@ -195,7 +195,9 @@ def _read_callee(program: Program, address: int, depth: int) -> Known | None:
     procedure = program.procedure_at(address)
     if not procedure or procedure.address != address or procedure.size > _LARGEST_CALLEE[depth]:
         return None
+    machine = machine_for(program.image.machine, program.image.format == "pe")
     try:
+        fixed = fixed_arguments(Code(program, machine, procedure))
         analysis = analyse(program, procedure, Reading(), depth - 1)
     except UnforgeError:
         return None
@@ -204,6 +206,8 @@ def _read_callee(program: Program, address: int, depth: int) -> Known | None:
     types = analysis.infer()
     parameters = tuple(_plain(types.of(each.value)) for each in analysis.parameters)
     result = _plain(types.result(analysis.result_bits)) if analysis.result_bits else VOID
+    if fixed:
+        return Known(Signature(result, parameters[:fixed], True, inferred=True), analysis.spared)
     return Known(
         Signature(result, parameters, popped=analysis.popped, inferred=True),
         analysis.spared,

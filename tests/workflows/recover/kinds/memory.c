@@ -181,3 +181,14 @@ char **allocates(const char *s, int *count) {
     }
     return words;
 }
+
+//// I(table_with_an_end(ri(0, 400)));
+int table_with_an_end(int day) {
+    static const int lengths[] = {31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31};
+    static const short marks[] = {5, 50, 90, 120, 300};
+    int sum = 0;
+    for (const int *p = lengths; p != lengths + 12; p++)
+        if ((day -= *p) < 0) break;
+    for (int i = 4; i >= 0; i--) sum = sum * 3 + day % marks[i];
+    return sum;
+}

@@ -53,8 +53,10 @@ def _equality(op: str, _: int, __: None, a: Value, b: Value) -> Value | None:
                 return compare(op, binary("and", whole, a.args[1].detail << count.detail), 0)
         if a.op == "and" and a.args[1].op == "const" and a.args[0].op == "slice":
             whole, start = a.args[0].args[0], a.args[0].detail
-            if whole.bits <= 64:
-                return compare(op, binary("and", whole, a.args[1].detail << start), 0)
+            tested = a.args[1].detail << start
+            if (start or a.bits < 32) and not tested >> 32 and whole.bits <= 64:
+                low = part(whole, 0, min(32, whole.bits))
+                return compare(op, binary("and", low, tested), 0)
     return _in_fewer_bits(op, a, b)
 
 

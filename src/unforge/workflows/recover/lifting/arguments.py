@@ -70,6 +70,8 @@ def most_arguments(program: Program, machine: Machine, procedure: Procedure) -> 
     """The fewest integer registers that any of a few callers supplies."""
     registers = machine.integer_arguments
     least = len(registers)
+    if fixed_arguments(Code(program, machine, procedure)):
+        return least
     sites = sorted(program.callers(procedure)[0], key=lambda each: (each.tail, each.caller.size))
     for site in sites[:: 1 + len(sites) // (2 * _MOST_CALLERS)][:_MOST_CALLERS] if least else ():
         if site.caller.size <= _LARGEST_CALLER:
@@ -79,3 +81,26 @@ def most_arguments(program: Program, machine: Machine, procedure: Procedure) -> 
                 continue
             least = supplied(code, site.site, registers[:least], lambda: len(registers))
     return least
+
+
+def fixed_arguments(code: Code) -> int | None:
+    """For a variadic System V function, how many registers come before those that it saves."""
+    machine = code.machine
+    steps = code.steps(code.procedure.address)
+    if machine.positional or not any(step.instruction.text == "test al, al" for step in steps):
+        return None
+    written: set[int] = set()
+    saved: set[int] = set()
+    for step in steps:
+        if step.instruction.text == "test al, al":
+            break
+        if (
+            step.instruction.operands.startswith("qword ptr [r")
+            and step.instruction.mnemonic == "mov"
+        ):
+            saved |= step.reads - written
+        if code.is_call(step) or machine.integer_result in step.writes:
+            return None
+        written |= step.writes
+    registers = machine.integer_arguments
+    return 1 + max((i for i, register in enumerate(registers) if register not in saved), default=0)

@@ -100,4 +100,7 @@ def _step(machine: Machine, instruction: Instruction, data: bytes) -> Step:
     first, _, second = instruction.operands.partition(", ")
     if instruction.mnemonic in _CLEARING and first == second:
         reads -= writes
+    flags = machine.register("cc_op")
+    if flags in writes and instruction.mnemonic not in ("adc", "sbb", "ccmp", "ccmn"):
+        reads.discard(flags)  # only to keep the flags that it leaves alone
     return Step(instruction, vex, frozenset(reads), frozenset(writes))

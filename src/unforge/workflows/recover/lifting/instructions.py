@@ -190,8 +190,6 @@ class Processor:
 
     def _constant(self, constant: Any) -> Value:
         number, bits = constant.value, get_type_size(constant.type)
-        if constant.type in ("Ity_V128", "Ity_V256"):  # a bit for each byte
-            return const(sum(0xFF << 8 * i for i in range(bits // 8) if number >> i & 1), bits)
         if isinstance(number, float):
             return const(int.from_bytes(struct.pack(">d" if bits == 64 else ">f", number)), bits)
         if number in self._addresses and bits == self.machine.bits:

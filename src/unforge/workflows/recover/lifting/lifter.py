@@ -237,10 +237,17 @@ class Lifter:
             address = binary("add", stack, place - STACK)
             stores = [s.value.args for s in self._cpu.block.statements if s.value.op == "store"]
             text = next((value for at, value in stores[::-1] if at is address), address)
-        if text.op == "address" and ("printf" in name or "scanf" in name):
+        if text.op == "address" and call.target is None and ("printf" in name or "scanf" in name):
             data = self._code.program.read(text.detail, 4096).partition(b"\0")[0]
             return tuple(format_arguments(self._machine, data.decode("latin-1"), "scanf" in name))
-        return self._guess(call, stack)[len(fixed) :]
+        further = self._guess(call, stack, variadic=True)[len(fixed) :]
+        if text.op == "address" and (own := self._code.program.string_at(text.detail)):
+            # A format of the program's own: its letters are unknown, but each takes one argument.
+            wanted = own.count("%") + own.count("*")
+            integers = [kind for kind in further if kind != DOUBLE]
+            if "%" in own or "printf" in name.lower():
+                return (*integers[:wanted], *further[len(integers) :])
+        return further
 
     def _guess_result(self, call: Call, is_read: Callable[[int], bool]) -> Type:
         machine = self._machine
@@ -249,7 +256,7 @@ class Lifter:
         floating = machine.float_result is not None and is_read(machine.float_result)
         return DOUBLE if floating else integer(machine.bits)
 
-    def _guess(self, call: Call, stack: Value) -> tuple[Type, ...]:
+    def _guess(self, call: Call, stack: Value, variadic: bool = False) -> tuple[Type, ...]:
         """Arguments, from the registers and the stack slots that were set for this call."""
         cpu, machine = self._cpu, self._machine
         self.guessed = True
@@ -258,10 +265,13 @@ class Lifter:
         most = partial(most_arguments, code.program, machine)
         count = supplied(code, call.site, integers, lambda: most(code.procedure))
         callee = code.program.procedure_at(call.target) if call.target else None
-        if count and callee and callee.address == call.target:
+        if count and callee and callee.address == call.target and not variadic:
             count = min(count, most(callee))
         floats = 0
-        if not machine.positional and (self._generous or code.computes_floats):
+        announced = cpu.get(machine.integer_result, 8).number
+        if variadic and machine.second_result in integers[2:3] and announced is not None:
+            floats = min(announced, len(machine.float_arguments))  # System V counts them in al
+        elif not machine.positional and (self._generous or code.computes_floats):
             arriving = _MOST_PASSED_ON * self._generous
             floats = supplied(code, call.site, machine.float_arguments, lambda: arriving)
         kinds = [word] * count

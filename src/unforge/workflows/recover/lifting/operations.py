@@ -77,7 +77,12 @@ def _high(bits: int, a: Value) -> Value:
     return part(a, bits, bits)
 
 
-@_reads(r"V?\d+HLtoV?\d+")
+@_reads(r"V256toV?(128|64)_(\d)")
+def _piece(bits: int, index: int, a: Value) -> Value:
+    return part(a, index * bits, bits)
+
+
+@_reads(r"V?\d+HLtoV?\d+|64x4toV256")
 def _pair(*parts: Value) -> Value:
     return join(list(parts[::-1]))
 

@@ -98,7 +98,10 @@ class Frame:
 
     def _is_scalar(self, cell: tuple[int, int]) -> bool:
         inside = [access for access in self._accesses if cell[0] <= access.start < cell[1]]
-        return len({access.stored is None for access in inside}) == 2
+        stored = [access.stored for access in inside if access.stored]
+        # One constant is as likely to be the first value of an array's element.
+        varies = len(stored) > 1 or any(value.op != "const" for value in stored)
+        return varies and len(stored) < len(inside)
 
     def _bound_array(
         self, escapes: set[int], lowest: int, cautious: bool, passed: bool, protected: bool

@@ -237,6 +237,9 @@ class Inference:
             return floating(bits) if self._returns_float else integer(bits)
         return kind
 
+    def share_type(self, a: Value, b: Value) -> bool:
+        return self._group(a) is self._group(b)
+
     def is_indexed(self, place: Value) -> bool:
         group = self._group(place)
         return group.indexed or len(group.fields) != 1 or next(iter(group.fields))[0] != 0

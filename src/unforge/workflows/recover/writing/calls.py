@@ -87,7 +87,7 @@ def _fitted(writer: "Expressions", value: Value) -> Callee:
     first = writer.symbols.declared_as(callee.name)
     if first and _shape(first, writer.word) == _shape(fitted, writer.word):
         fitted = first
-    return Callee(callee.name, fitted, fitted.parameters)
+    return Callee(callee.name, fitted, fitted.parameters + callee.passed[len(parameters) :])
 
 
 def _shape(signature: Signature, word: int) -> list[tuple[bool, int]]:

@@ -270,7 +270,7 @@ class Expressions:
             b, symbol = binary("add", b, 1), "<"
         if op == "eq" and b.number == 0:
             return prefix("!", self._testable(a), BOOL)
-        left, right = self.natural(a), self.natural(b)
+        left, right = self.memory.comparand(a), self.memory.comparand(b)
         pointers = right.type.kind == "pointer" or (b.number == 0 and op == "ne")
         if left.type.kind == "pointer" and pointers and op[0] != "s":
             if right.type.target not in (None, left.type.target):

@@ -7,7 +7,7 @@ from unforge.workflows.recover.ir.algebra import binary
 from unforge.workflows.recover.ir.arithmetic import terms_of
 from unforge.workflows.recover.ir.graph import Function
 from unforge.workflows.recover.ir.types import CHAR, VOID, Type, integer, pointer_to
-from unforge.workflows.recover.ir.values import Value, const, walk
+from unforge.workflows.recover.ir.values import COMPARISONS, Value, const, walk
 from unforge.workflows.recover.passes.inference import PLACES
 from unforge.workflows.recover.writing.text import POSTFIX, UNARY, Text, infix, prefix
 
@@ -18,6 +18,7 @@ type Terms = list[tuple[Value, int]]
 
 ARRAY = "buffer"
 _FAR = 1 << 16
+_WIDEST_SPAN = 8192  # bytes
 
 
 class Memory:
@@ -26,10 +27,13 @@ class Memory:
         self._reach: dict[Value, int | None] = {}
         self.array: tuple[Type, int] | None = None  # the frame's element type and length
         self.punned = False
+        self._ends: set[Value] = set()  # in any other use, these are the start of the next object
+        self._spans: dict[Value, tuple[Value, int]] = {}  # an address's object: its start and size
 
     def measure(self, function: Function) -> None:
         """Note how far each constant address is read, where the index is plainly small."""
         values = list(walk(function.values()))
+        self._find_spans(values)
         accessed = {
             v.args[0]: (v.args[1:] or (v,))[0].bits // 8
             for v in values
@@ -53,6 +57,18 @@ class Memory:
                     known, length = self._reach.get(place, 0), call.args[2].number
                     self._reach[place] = None if known is None else length and max(known, length)
 
+    def _find_spans(self, values: list[Value]) -> None:
+        """A loop over a table stops at an address beyond it, which must stay with the table."""
+        places = sorted((v for v in values if v.op == "address"), key=lambda v: v.detail)
+        compared = {arg for v in values if v.op in COMPARISONS for arg in v.args}
+        for end in (place for place in places if place in compared):
+            near = [p for p in places if abs(p.detail - end.detail) <= _WIDEST_SPAN]
+            related = [p for p in near if self._writer.types.share_type(p, end)]
+            if len(related) > 1 and not self._writer.symbols.is_code(end.detail):
+                span = related[0], related[-1].detail - related[0].detail
+                self._spans |= dict.fromkeys(related, span)
+                self._ends |= {end} & {related[-1]}
+
     def _size(self, kind: Type | None) -> int:
         """0 where pointer arithmetic should not be done in this type."""
         if kind is None:
@@ -61,12 +77,17 @@ class Memory:
             return self._writer.types.structs[kind.name].size
         return self._writer.word // 8 if kind.kind == "pointer" else kind.size
 
-    def _place(self, value: Value) -> tuple[Text, int]:
+    def _place(self, value: Value, compared: bool = False) -> tuple[Text, int]:
         writer = self._writer
         element = writer.types.of(value).target or VOID
         many = writer.types.is_indexed(value)
         if value.op == "import":
             return writer.symbols.imported(value.detail, element, many), 0
+        if value in self._spans and (compared or value not in self._ends):
+            start, size = self._spans[value]
+            element = writer.types.of(start).target or VOID
+            text, offset = writer.symbols.place(start.detail, element, True, None, size)
+            return text, offset + value.detail - start.detail
         if value.op == "distances":
             return writer.symbols.distances(value.detail), 0
         if value.op == "address":
@@ -118,6 +139,12 @@ class Memory:
     def pointer(self, value: Value) -> Text | None:
         split = self._split(value)
         return split and self._advanced(*split)
+
+    def comparand(self, value: Value) -> Text:
+        if value not in self._ends:
+            return self._writer.natural(value)
+        base, offset = self._place(value, compared=True)
+        return self._advanced(base, [], offset)
 
     def distance(self, a: Value, b: Value) -> Text | None:
         writer = self._writer

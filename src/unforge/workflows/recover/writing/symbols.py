@@ -32,6 +32,7 @@ _LONGEST_STRING = 4000
 _LARGEST_TABLE = 16_384  # bytes; a larger one stays an extern
 _UNBOUNDED_TABLE = 1024  # bytes that are copied where nothing tells a table's length
 _MOST_TABLES = 24
+_LARGEST_ELEMENT = 64  # bytes that may be read past the last address that a loop holds
 _STREAMS = ("stdin", "stdout", "stderr")
 
 
@@ -70,6 +71,9 @@ class Symbols:
             return name, first == signature
         return name, True
 
+    def is_code(self, address: int) -> bool:
+        return self._program.memory.is_code(address)
+
     def declared_as(self, name: str | None) -> Signature | None:
         callee = self._callees.get(identifier(name)) if name else None
         return callee.signature if callee else None
@@ -94,11 +98,13 @@ class Symbols:
             return Text(f"(void **)&{name}", pointer_to(POINTER), UNARY)
         return self._places.get(name) or self._extern(name, identifier(name), element, many)
 
-    def place(self, address: int, element: Type, many: bool, reach: int | None) -> tuple[Text, int]:
+    def place(
+        self, address: int, element: Type, many: bool, reach: int | None, span: int = 0
+    ) -> tuple[Text, int]:
         """A pointer to the object that holds an address, and the offset into it.
 
         `reach` is how many bytes are read through the address: 0 if it is only passed on, and
-        None if that is unknown.
+        None if that is unknown. `span` is how far beyond it other addresses of the object lie.
         """
         program = self._program
         if address in self._places:
@@ -113,8 +119,10 @@ class Symbols:
             if symbols
             else None
         )
-        if symbol and not symbol.address <= address < symbol.address + symbol.size:
+        if symbol and not 0 <= address - symbol.address <= symbol.size - max(1, span):
             symbol = None
+        if span and not symbol:
+            reach = span + _LARGEST_ELEMENT
         if symbol and symbol.address != address:
             whole, _ = self.place(symbol.address, element, True, None)
             return whole, address - symbol.address
@@ -145,7 +153,11 @@ class Symbols:
         text, ended, _ = program.read(address, _LONGEST_STRING).partition(b"\0")
         readable = _is_readable(text)
         if element.size <= 1 and element.kind in ("void", "integer") and ended and readable:
-            whole = symbol.size == len(text) + 1 if symbol else len(text) > 3 or reach == 0
+            whole = (
+                symbol.size == len(text) + 1
+                if symbol
+                else reach == 0 or (len(text) > 3 and not (reach and reach < _UNBOUNDED_TABLE // 4))
+            )
             if (whole or (reach and reach <= len(text) + 1)) and not memory.fixup_at(address):
                 self.copied = True
                 return Text(string_literal(text), pointer_to(CHAR))
