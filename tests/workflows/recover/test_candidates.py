@@ -129,3 +129,22 @@ def test_a_real_library_compiles(home):
     small = [each for each in program.procedures if each.size < 600][::3]
     assert len(small) > 20
     assert all(compiles(next(candidates(program, each)).source) for each in small)
+
+
+def test_calls_that_cannot_be_read_get_the_arguments_that_callers_supply(home):
+    source = """
+    #include <stdarg.h>
+    #include <stdio.h>
+    int report(int level, const char *format, ...) {
+        va_list rest;
+        va_start(rest, format);
+        return level + vprintf(format, rest);
+    }
+    int warn(int a, int b) { return report(2, "%d", a + b) + 1; }
+    __attribute__((noipa)) int relay(int (**f)(void *, int), int x) { return (*f)(f, x); }
+    int user(void *f) { puts(""); return relay(f, 4) + 1; }
+    """
+    program = load(build(source, "gcc", "-O2", "-shared", "-fPIC"), home)
+    assert "int report(int, void *, ...);" in first(program, "warn").source
+    assert first(program, "warn").prototype.count(",") == 1
+    assert first(program, "relay").prototype.count(",") == 1

@@ -75,8 +75,8 @@ def _slice(_: str, bits: int, start: int, value: Value) -> Value | None:
         left, right = (narrowed(a, bits, "zext" if op[0] == "u" else "sext") for a in args)
         return make(op, bits, left, right) if left and right else None
     if bits == 1:
-        low = part(value, 0, 32) if start < 32 < value.bits else value
-        return compare("ne", binary("and", low, 1 << start), 0)
+        word = part(value, 0, 32) if start < 32 < value.bits else value
+        return compare("ne", binary("and", word, 1 << start), 0)
     return None
 
 

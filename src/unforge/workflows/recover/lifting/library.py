@@ -115,10 +115,15 @@ def format_arguments(machine: Machine, text: str, scanning: bool) -> list[Type]:
         bits = (lengths | {"l": machine.long_bits, "z": machine.bits, "t": machine.bits}).get(
             length
         )
-        if letter == "s":
+        real = letter in "aAeEfFgG"
+        number = integer(bits or 32, letter in "dicn")
+        if letter[0] in "s[" or (scanning and letter == "c"):
             kinds.append(pointer_to(CHAR))
-        elif scanning or letter in "pn":
+        elif letter == "p":
             kinds.append(POINTER)
+        elif scanning or letter == "n":
+            short = integer({"h": 16, "hh": 8}.get(length, number.bits), number.signed)
+            kinds.append(pointer_to(floating(64 if length else 32) if real else short))
         else:
-            kinds.append(DOUBLE if letter in "aAeEfFgG" else integer(bits or 32, letter in "dic"))
+            kinds.append(DOUBLE if real else number)
     return kinds
