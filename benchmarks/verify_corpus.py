@@ -78,11 +78,12 @@ def main() -> None:
                 continue
             result = verify(*pair, text)
             (wrong if differs else equal).append((kind, result["verdict"]))
-            if differs and result["verdict"] != "differs":
+            if differs != (result["verdict"] == "differs"):
                 changes = difflib.ndiff(function.text.split(), text.split())
                 change = " ".join(word for word in changes if word[0] in "+-")
                 print(
-                    f"  mutant [{change}] of {label}: {result['verdict']}: "
+                    f"  {'' if differs else 'natively equal '}mutant "
+                    f"[{change}] of {label}: {result['verdict']}: "
                     f"{result['reason'][:150]}",
                     flush=True,
                 )

@@ -43,6 +43,7 @@ _X86_WRITTEN += [
 _X86_WRITTEN += ["mov word ptr [Rbx], 0xf7f; | fldcw [Rbx]; fistp dword ptr [Rbx]", "wait", "cld"]
 _X86_WRITTEN += ["and ecx, 7; inc ecx; 1: add eax, eax; | loop 1b"]
 _X86_WRITTEN += ["fstp tbyte ptr [Rbx]; | fld tbyte ptr [Rbx]"]
+_X86_WRITTEN += [f"pack{kind} xmm0, xmm1" for kind in ("sswb", "ssdw", "uswb", "usdw")] + ["stc"]
 _ARM_WRITTEN = [
     "b 1f; mvn r0, r0; 1:",
     "bl 1f; mvn r0, r0; 1: mov r0, lr",
@@ -84,6 +85,12 @@ _ARM_WRITTEN += [f"vcvt.{t}32.f64 s0, d1" for t in "suf"] + [
     f"vcvt.f64.{t}32 d0, s2" for t in "suf"
 ]
 _ARM_WRITTEN += [f"vcvt.{t}32.f32 s0, s1" for t in "su"] + [f"vcvt.f32.{t}32 s0, s2" for t in "su"]
+_ARM_WRITTEN += [f"vmov.{lane} r0, d1[1]" for lane in ("32", "u8", "s8", "u16", "s16")]
+_ARM_WRITTEN += [
+    f"v{op}.{n} {rest}"
+    for n in (8, 16, 32)
+    for op, rest in (("mov", "d1[1], r0"), ("dup", "q1, r0"))
+]
 _WRITTEN = {
     "x86_64": [line.replace("R", "r") for line in _X86_WRITTEN]
     + ["jrcxz 1f; not eax; 1:", "movabs rax, 0x1122334455667788"],
@@ -120,7 +127,7 @@ _SKIPPED = re.compile(
     r"(push|pop)[fa].*|"
     r"f(n?save|rstor|n?(st|ld)(env|cw|sw)|xsave.*|xrstor.*)|ldmxcsr|stmxcsr|x(save|rstor|begin|end|abort|getbv).*|rd.*|wr.*|cpuid|"
     r"std|s[gil]dt|smsw|l[sfgde]s|lar|ver[rw]|b|b\..*|bl|bl?x.*|[ct]bn?z|tb[bh]|it.*|svc|hvc|smc|hlt|brk|udf|ud.|"
-    r"bkpt|m[rs][rsc].*|mc?r[rc]?2?|vm[rs][rs]|wf[ie]|cps.*|setend|pac.*|aut.*|xpac.*|irg|[sl]dc.*|stc2?l?)"
+    r"bkpt|m[rs][rsc].*|mc?r[rc]?2?|vm[rs][rs]|wf[ie]|cps.*|setend|pac[^k].*|aut.*|xpac.*|irg|[sl]dc.*|stc2?l?)"
 )
 
 
