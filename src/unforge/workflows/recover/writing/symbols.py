@@ -178,21 +178,15 @@ class Symbols:
         step = element.size or self._word
         name = identifier(symbol.name) if symbol else f"table_{address:x}"
         name += f"_{address:x}" if name in self.declarations else ""
-        copy = self._places[address] = Text(f"{name}", pointer_to(element, True))
+        copy = self._places[address] = Text(name, pointer_to(element, not fixups))
         entries = [self._entry(at, element, step) for at in range(address, address + size, step)]
         if not symbol and not reach:
             self.limitations.append(
                 f"The length of {name} is unknown, so {size} bytes were copied."
             )
-        spelled = (
-            self.spell(element, f"const {name}[]")
-            if fixups
-            else f"const {self.spell(element, name)}[]"
-        )
+        spelled = "const " * (not fixups) + self.spell(element, f"{name}[]")
         self.declarations[name] = f"static {spelled} = {{{_wrapped(entries)}}};"
         self.copied = True
-        if fixups:
-            copy = self._places[address] = Text(name, pointer_to(element))
         return copy
 
     def _run_of_pointers(self, address: int, most: int) -> int:
@@ -217,7 +211,7 @@ class Symbols:
             if at > address and (program.name_at(at) or address <= target <= at):
                 break
             entries.append(string_literal(text))
-        self.declarations[name] = f"static char *const {name}[] = {{{_wrapped(entries)}}};"
+        self.declarations[name] = f"static char *{name}[] = {{{_wrapped(entries)}}};"
         return Text(name, pointer_to(pointer_to(CHAR)))
 
     def _entry(self, address: int, element: Type, size: int) -> str:
