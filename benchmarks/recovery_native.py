@@ -12,11 +12,9 @@ from dataclasses import dataclass
 from functools import partial
 from statistics import median
 
-from benchmarks.measure import empty_home
+from benchmarks.measure import empty_home, print_machine_scale
 from benchmarks.recovery_oracle import cases, count_tokens, judge, library
 from unforge import Session, UnforgeError
-from unforge.core.progress import Progress
-from unforge.targets.native.engines.decompiler import DECOMPILER_WORKER
 
 TARGETS = {0: 90, 1: 80, 2: 75, 3: 70}
 # Raw angr's text names these without declaring them; without the headers nothing would compile.
@@ -75,24 +73,6 @@ def raw_producer(chosen, level):
     return lambda _session, _path, name: (texts[name], None)
 
 
-def in_worker(task, session, path, name):
-    work = partial(task, path, name, session.settings.home)
-    return session._workers.run(DECOMPILER_WORKER, work, 60, Progress()), None
-
-
-def first_candidate(path, name, home):
-    from unforge.core.files import InputFile
-    from unforge.targets.native.annotations.model import Annotations
-    from unforge.targets.native.image import LoadOptions
-    from unforge.targets.native.program import ProgramRef
-    from unforge.workflows.recover.candidates import candidates
-
-    program = ProgramRef(
-        path, InputFile.open(path).sha256, LoadOptions(), home, Annotations()
-    ).load()
-    return next(iter(candidates(program, program.find_procedure(name)[0]))).source
-
-
 def attempt(session, produce, level, case):
     path = library(case.file, level)
     started = time.perf_counter()
@@ -130,7 +110,6 @@ def main():
     parser.add_argument("--levels", type=int, nargs="+", default=[0, 1, 2, 3])
     parser.add_argument("--sample", type=int, help="Only this many functions, seeded.")
     parser.add_argument("--only", nargs="+", metavar="NAME")
-    parser.add_argument("--first", action="store_true", help="The first candidate, unverified.")
     parser.add_argument("--angr", action="store_true", help="Judge stock angr's output too.")
     parser.add_argument("--show", action="store_true", help="Print each source.")
     parser.add_argument("--jobs", type=int, default=1)
@@ -138,10 +117,7 @@ def main():
     chosen = [case for case in cases(options.part) if not options.only or case.name in options.only]
     if options.sample:
         chosen = random.Random(1).sample(chosen, options.sample)
-    # Workers import this module by its name, not as __main__.
-    from benchmarks import recovery_native
-
-    produce = partial(in_worker, recovery_native.first_candidate) if options.first else recovered
+    print_machine_scale()
     with (
         empty_home() as home,
         Session(home=home) as session,
@@ -149,7 +125,7 @@ def main():
     ):
         for level in options.levels:
             outcomes = []
-            for outcome in pool.map(partial(attempt, session, produce, level), chosen):
+            for outcome in pool.map(partial(attempt, session, recovered, level), chosen):
                 outcomes.append(outcome)
                 if options.show:
                     print(outcome.source)
