@@ -21,6 +21,8 @@ def test_only_agreement_exits_with_zero(cli, tmp_path):
 def test_a_second_binary_stands_for_the_source(cli):
     ran = cli("verify", library(RIGHT), "low", library(WRONG))
     assert ran.returncode == 3 and "expected" in ran.stdout and "a = " in ran.stdout
+    replay = next(line.split()[1:] for line in ran.stdout.splitlines() if "replay" in line)
+    assert cli("verify", library(RIGHT), "low", library(WRONG), *replay).stdout == ran.stdout
 
 
 def test_a_folder_is_checked_whole_and_reported_as_junit(cli, tmp_path):

@@ -32,10 +32,14 @@ _FORMS = (
     "second binary for SOURCE, test the two builds. `unforge verify BINARY --all SOURCE...` tests "
     "every function in files or folders. Exits with 0 only if the verdict is `agrees`."
 )
+_REPLAY = re.compile(r"eJ[\w-]{20,}=*")
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def verify(argv: Sequence[str]) -> int:
+    # A case is JSON, but the replay text of a counterexample may be pasted without quotes.
+    cases_from = argv.index("--cases") if "--cases" in argv else len(argv)
+    argv = [f'"{w}"' if n > cases_from and _REPLAY.fullmatch(w) else w for n, w in enumerate(argv)]
     words = list(takewhile(lambda word: not word.startswith("-"), argv))
     flags = {word.partition("=")[0] for word in argv}
     only_source = len(words) == 2 and not flags & {"--source", "--source-path", "--procedure"}

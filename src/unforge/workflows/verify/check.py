@@ -156,7 +156,7 @@ def _doubt(campaign: Campaign) -> Undecided | None:
     commonest = "".join(f"; most often, {why}" for why, _ in campaign.dropped.most_common(1))
     if campaign.valid < FEWEST_VALID:
         return Undecided("too_few_trials", f"Only {campaign.valid} trials were valid{commonest}.")
-    if campaign.dropped[COMPILER] > campaign.valid / 2:
+    if campaign.dropped[COMPILER] > campaign.valid / 9:
         reason = "On many inputs only some builds of the candidate behave as the original does."
         return Undecided("not_comparable", f"{reason} Look for undefined behaviour in it.")
     if blocks.run < _LEAST_COVERAGE * blocks.total or not blocks.total:
