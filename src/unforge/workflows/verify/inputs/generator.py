@@ -198,7 +198,7 @@ class _Draft:
             step = shape.element.size or 1
             index = self._values.pick((0, 1, self._length, int(chance() * self._length)))
             return self._values.pick(kin) + (
-                min(index * step, 1024 // step * step) if shape.array else 0
+                min(index * step, 1024 // step * step) if shape.array and shape.element.size else 0
             )
         if self._count >= OBJECTS:
             return 0
