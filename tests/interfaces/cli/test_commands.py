@@ -4,6 +4,7 @@ import pty
 import shutil
 import signal
 import subprocess
+from functools import partial
 
 import pytest
 
@@ -160,7 +161,9 @@ def test_a_closed_pipe_is_quiet(session):
 
 def slow_decompile():
     command = [UNFORGE, "decompile", slow_program(), "branchy", "--decompile-timeout-ms", "500000"]
-    process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+    # A shell's background job inherits an ignored SIGINT, and the suite may be one.
+    hear_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=hear_ctrl_c)
     (worker,) = eventually(
         lambda: [w for w in decompilers_of(process.pid) if w.cpu_times().user > 3]
     )
