@@ -189,6 +189,15 @@ def test_a_result_cannot_be_hidden_or_narrowed(verify, flags, candidate, verdict
     assert (result["verdict"], result["return_bits"]) == (verdict, bits)
 
 
+@pytest.mark.parametrize("protector", ["-fno-stack-protector", "-fstack-protector-all"])
+def test_a_scratch_value_in_the_other_kind_of_register_is_no_result(verify, protector):
+    original = "int f(double *p, int n) { *p += 1.5; return n * 3u; }"
+    scratch = "double f(double *p, int n) { return *p += 1.5; }"
+    flags = ("-O2", protector)
+    assert verify(original, "f", scratch, flags=flags)["cause"] == "hidden_result"
+    assert verify(original, "f", original, flags=flags)["verdict"] == "agrees"
+
+
 def test_a_narrowed_result_does_not_pass_because_its_values_fit(verify):
     original = "int f(int a) { return a & 3; }"
     result = verify(original, "f", original.replace("int f", "short f"), flags=("-O2", "-g"))

@@ -124,6 +124,15 @@ class ResultRule:
                 "candidate returns, and no caller or debug info shows how much of it counts. "
                 "Widen the result, or annotate the function's prototype.",
             )
+        floating = self.type.kind == "float"
+        scalar = self.type.size and not self.type.is_aggregate and not self.type.x87
+        if scalar and self._made and all(made.floating != floating for made in self._made):
+            return Undecided(
+                "hidden_result",
+                f"The original leaves {'an integer' if floating else 'a float'} in its result "
+                "register, but the candidate's result is of the other kind, so it was compared "
+                "with a scratch value. Change the result's type, or annotate the prototype.",
+            )
         if not self.type.size and not self._effects_seen and not self._trivial:
             return Undecided(
                 "hidden_result",

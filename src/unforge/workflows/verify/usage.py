@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from unforge.targets.native.code.model import Instruction, Listing, Procedure
+from unforge.targets.native.code.model import Block, Instruction, Listing, Procedure
 from unforge.targets.native.program import Program
 from unforge.workflows.verify import datatypes
 from unforge.workflows.verify.abi import REGISTERS, allocator
@@ -42,6 +42,7 @@ _ARM_ONLY_READS = re.compile(
 _CERTAIN_WIDTH = re.compile(
     r"cmp|cbn?z|i?div|[su]div|s[ah]r|[al]sr|cvtsi2s[sd]|[su]cvtf|mov[sz]xd?|sxtw"
 )
+_CANARY = re.compile(r"fs:\[0x28\]|gs:\[0x14\]")
 
 
 class Register(NamedTuple):
@@ -209,6 +210,7 @@ def _unused_writes(platform: Platform, instructions: list[Instruction]) -> dict[
         if effect.barrier:
             break
         incidental = effect.mnemonic.startswith(("pop", "vpop"))
+        incidental |= bool(_CANARY.search(instruction.operands))
         for register in effect.writes:
             if register.family not in settled and not incidental:
                 found[register.family] = register
@@ -237,6 +239,8 @@ def result_made(program: Program, platform: Platform, procedure: Procedure) -> l
     for block in listing.blocks:
         if len(block.successors) == 1 and block.successors[0] in exits:
             paths.append(instructions[block.address] + instructions[block.successors[0]])
+    if platform.is_x86:
+        paths += _paths_through_canary_checks(listing, exits)
     first, second = _result_families(platform)
     for path in paths:
         unused = _unused_writes(platform, path)
@@ -246,6 +250,21 @@ def result_made(program: Program, platform: Platform, procedure: Procedure) -> l
         if "v0" in unused and platform.machine != "x86":
             made.append(ResultUse(True, unused["v0"].size))
     return made
+
+
+def _paths_through_canary_checks(listing: Listing, exits: set[int]) -> list[list[Instruction]]:
+    """A stack protector puts a branch between the making of a result and the return."""
+
+    def code(block: Block) -> list[Instruction]:
+        return [i for i in listing.instructions if 0 <= i.address - block.address < block.size]
+
+    paths = []
+    for check in (block for block in listing.blocks if exits & {*block.successors}):
+        if any(_CANARY.search(instruction.operands) for instruction in code(check)):
+            leaving = [b for b in listing.blocks if b.address in exits & {*check.successors}]
+            before = [b for b in listing.blocks if b.successors == (check.address,)]
+            paths += [lead + code(check) + code(leaving[0]) for lead in [[], *map(code, before)]]
+    return paths
 
 
 def calls_to(program: Program, target: int, name: str, return_address: int) -> list[CallingCode]:
