@@ -24,8 +24,8 @@ def recover(session, path, procedures, budget_ms):
 
 def items_of(session, part, options):
     if not part.startswith("lib"):
-        by_file = {}
-        for case in cases("tuning") + cases("held_out"):
+        by_file, corpus = {}, cases("tuning") + cases("held_out")
+        for case in random.Random(options.seed).sample(corpus, min(len(corpus), options.count)):
             by_file.setdefault(case.file, []).append(case.name)
         return [
             item
@@ -67,7 +67,7 @@ def report(part, items, seconds, verbose):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=PARTS)
-    parser.add_argument("--count", type=int, default=300, help="The most functions of a library.")
+    parser.add_argument("--count", type=int, default=300, help="The most functions of a part.")
     parser.add_argument("--seed", type=int, default=2026)
     parser.add_argument("--budget-ms", type=int, default=60_000)
     parser.add_argument("--verbose", action="store_true")

@@ -68,7 +68,7 @@ def test_what_went_wrong_chooses_the_next_candidate(program, monkeypatch):
 
 
 def test_without_a_winner_the_best_candidate_is_marked(program, monkeypatch):
-    found = searched(program, monkeypatch, "not C", WRONG, "nor this")
+    found = searched(program, monkeypatch, "not C", WRONG, "void triple(int x) {}", "nor this")
     assert found.verdict == "differs" and found.verification.counterexample
     assert found.marked_source.startswith("// NOT VERIFIED (differs)")
     assert found.marked_source.endswith(WRONG)

@@ -87,7 +87,8 @@ def _merit(checked: Verification) -> int:
     """Untested is better than known to be wrong, and either is better than not compiling."""
     if checked.cause in _UNBUILT:
         return 0
-    if checked.verdict == "unknown":
+    # A candidate that drops the result escapes a difference without being any nearer the truth.
+    if checked.verdict == "unknown" and checked.cause != "hidden_result":
         return 3 if checked.trials.valid else 2
     return 4 if checked.verdict == "agrees" else 1
 
